@@ -1,0 +1,1 @@
+"""From canaryone.yaml to a validated suite; keys."""

@@ -1,0 +1,1 @@
+"""Computed and judged scores for a trial."""

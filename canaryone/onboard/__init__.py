@@ -1,0 +1,1 @@
+"""From an unknown repository to a first config."""

@@ -1,0 +1,1 @@
+"""Routes as data, prices and catalogs."""

@@ -1,0 +1,1 @@
+"""The lane server, the upstream client and the meter."""

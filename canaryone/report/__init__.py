@@ -1,0 +1,1 @@
+"""One result, shown as terminal text, Markdown, JSON, JUnit and HTML."""

@@ -1,0 +1,1 @@
+"""The embedded provider: a scripted model served over HTTP."""

@@ -1,0 +1,1 @@
+"""Snapshots, run folders and the run database."""

@@ -1,0 +1,1 @@
+"""One message model, and a codec per protocol. No I/O."""

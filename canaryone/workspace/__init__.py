@@ -1,0 +1,1 @@
+"""Git, private repositories and worktrees."""
