@@ -1,1 +1,45 @@
-"""The gate."""
+"""The regression gate: pure functions from trial outcomes to verdicts and requests for more trials.
+
+It assumes that a cell's trials are independent, and are listed in the order in which they started. Its
+levels are tuned by simulation, so its promise is the measured rates in docs/gate.md.
+"""
+
+from canaryone.gate.decision import decide
+from canaryone.gate.forecast import can_fail, detectable_drops, likely_trials, most_trials
+from canaryone.gate.model import (
+    Cell,
+    Check,
+    Decision,
+    DetectableDrops,
+    Figures,
+    Finding,
+    Interval,
+    Outcome,
+    Outcomes,
+    Policy,
+    Rate,
+    Verdict,
+)
+from canaryone.gate.ranking import figures, really_cheaper
+
+__all__ = [
+    "Cell",
+    "Check",
+    "Decision",
+    "DetectableDrops",
+    "Figures",
+    "Finding",
+    "Interval",
+    "Outcome",
+    "Outcomes",
+    "Policy",
+    "Rate",
+    "Verdict",
+    "can_fail",
+    "decide",
+    "detectable_drops",
+    "figures",
+    "likely_trials",
+    "most_trials",
+    "really_cheaper",
+]

@@ -1,0 +1,74 @@
+"""The gate's front door."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from typing import TypeVar
+
+from canaryone.gate.compare import Pair, compare
+from canaryone.gate.intervals import SHOWN_LEVEL, exp, z_score
+from canaryone.gate.model import DEFAULT_POLICY, Cell, Decision, Finding, Outcomes, Policy
+from canaryone.gate.sample import shown_rate
+from canaryone.gate.standing import Ruling, standings
+
+_Key = TypeVar("_Key")
+
+
+def decide(
+    baseline: Outcomes,
+    current: Outcomes,
+    policy: Policy = DEFAULT_POLICY,
+    *,
+    given_up: Collection[Cell] = frozenset(),
+) -> Decision:
+    """Compare the baseline's cells with their outcomes so far, and say which need more trials.
+
+    Call it whenever a trial ends, with each cell's unbroken run of finished trials. `more` counts from
+    there, so it includes trials that are under way. A cell in `given_up` will get no further outcome, not
+    even from a trial under way; the rest of its lane is judged without waiting for it.
+    """
+    lanes = standings(baseline, current, policy, given_up)
+
+    def cell_finding(cell: Cell) -> Finding:
+        lane = lanes[cell[1]]
+        return _finding(lane.cell_ruling(cell), [lane.pairs[cell]])
+
+    def lane_finding(name: str) -> Finding:
+        return _finding(lanes[name].lane_ruling, lanes[name].pairs.values())
+
+    return Decision(
+        more={cell: count for lane in lanes.values() for cell, count in lane.more.items()},
+        regressed=any(lane.regressed for lane in lanes.values()),
+        cells=_Findings(baseline, cell_finding),
+        lanes=_Findings(lanes, lane_finding),
+    )
+
+
+def _finding(ruling: Ruling, pairs: Collection[Pair]) -> Finding:
+    drop = ratio = None
+    if tried := [(before, now) for before, now in pairs if before.runs and now.runs]:
+        comparison = compare(tried, [1.0] * len(tried))
+        drop = comparison.rates.drop(z_score(SHOWN_LEVEL))
+        ratio = comparison.per_pass(SHOWN_LEVEL)
+    # Once a lane has outcomes, both of its rates are over the tasks that have them.
+    befores, nows = zip(*(tried or pairs), strict=True)
+    return Finding(*ruling, shown_rate(befores), shown_rate(nows), drop, exp(ratio) if ratio else None)
+
+
+class _Findings(Mapping[_Key, Finding]):
+    """Most decisions are read only for `more`, so a finding is worked out on first use."""
+
+    def __init__(self, keys: Collection[_Key], find: Callable[[_Key], Finding]) -> None:
+        self._keys = dict.fromkeys(keys)
+        self._find = cache(find)
+
+    def __getitem__(self, key: _Key) -> Finding:
+        return self._find(key)
+
+    def __iter__(self) -> Iterator[_Key]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

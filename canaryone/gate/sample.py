@@ -1,0 +1,88 @@
+"""A cell's outcomes, reduced to the sums that every check works from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from operator import attrgetter
+from typing import NamedTuple
+
+from canaryone.gate.intervals import SHOWN_LEVEL, Proportion, wilson, z_score
+from canaryone.gate.model import Outcome, Rate
+
+CACHED_CELLS = 1 << 14
+"""`decide` is called after every trial, when all cells but one are as they were."""
+
+JUDGE_FLOOR = 1.0
+"""Cost is divided by the judge's score, so a score of 0 counts as this."""
+
+_Row = tuple[bool, float | None, float | None]
+_as_row = attrgetter("passed", "cost_usd", "judge")
+
+
+class Moments(NamedTuple):
+    """The known values of a cost or a score: their number, mean and summed squared deviations."""
+
+    known: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    def plus(self, value: float | None) -> "Moments":
+        """Welford's update, under which equal values leave exactly no variance."""
+        if value is None:
+            return self
+        known, old_mean, squares = self
+        mean = old_mean + (value - old_mean) / (known + 1)
+        return Moments(known + 1, mean, squares + (value - old_mean) * (value - mean))
+
+
+@dataclass(slots=True, eq=False)
+class Sample:
+    """Outcomes so far. Never changed once made, and hashed by identity, so it is a cheap cache key."""
+
+    runs: int
+    passes: int
+    cost: Moments
+    judge: Moments
+    previous: "Sample | None" = field(repr=False)
+    """The sample as it stood one trial earlier."""
+
+    def first(self, runs: int) -> "Sample":
+        sample = self
+        while sample.runs > runs and sample.previous:
+            sample = sample.previous
+        return sample
+
+
+EMPTY = Sample(0, 0, Moments(), Moments(), None)
+
+
+def summarise(outcomes: Iterable[Outcome]) -> Sample:
+    return _summarise(tuple(map(_as_row, outcomes)))
+
+
+@lru_cache(maxsize=CACHED_CELLS)
+def _summarise(rows: tuple[_Row, ...]) -> Sample:
+    return reduce(_extend, rows, EMPTY)
+
+
+@lru_cache(maxsize=4 * CACHED_CELLS)
+def _extend(sample: Sample, row: _Row) -> Sample:
+    """Cached so that a longer sample shares its beginning, and all that was worked out from it."""
+    passed, cost, judge = row
+    score = None if judge is None else max(judge, JUDGE_FLOOR)
+    return Sample(
+        sample.runs + 1, sample.passes + passed, sample.cost.plus(cost), sample.judge.plus(score), sample
+    )
+
+
+def mean_rate(samples: Sequence[Sample]) -> Proportion:
+    """The pass rate of samples that are not empty, each weighing the same."""
+    tasks = len(samples)
+    rate = sum(sample.passes / sample.runs for sample in samples) / tasks
+    return Proportion(rate, tasks * tasks / sum(1 / sample.runs for sample in samples))
+
+
+def shown_rate(samples: Iterable[Sample]) -> Rate:
+    tried = [sample for sample in samples if sample.runs]
+    interval = wilson(mean_rate(tried), z_score(SHOWN_LEVEL)) if tried else None
+    return Rate(sum(sample.passes for sample in tried), sum(sample.runs for sample in tried), interval)

@@ -1,0 +1,98 @@
+"""Where one lane stands: its own checks and its cells', joined into requests for trials and verdicts.
+
+A trial is requested only if the run would need it however the trials still under way turn out. Every order
+of delivery therefore ends with the same trials, and so with the same verdict.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from canaryone.gate.cell import assess_cell, chart_for, compare_cell
+from canaryone.gate.compare import Pair
+from canaryone.gate.lane import assess_lane
+from canaryone.gate.model import Cell, Check, Outcomes, Policy, Verdict
+from canaryone.gate.rules import Rules, rules_for
+from canaryone.gate.sample import summarise
+
+Ruling = tuple[Verdict, Check | None]
+
+
+class Standing:
+    def __init__(self, pairs: Mapping[Cell, Pair], given_up: Collection[Cell], rules: Rules) -> None:
+        self.pairs = pairs
+        self.rules = rules
+        self.live = {cell: now.runs for cell, (_, now) in pairs.items() if cell not in given_up}
+        self.cells = {cell: assess_cell(before, now, rules) for cell, (before, now) in pairs.items()}
+        self.complete_rounds = min(self.live.values() or [max(now.runs for _, now in pairs.values())])
+        self.pooled = assess_lane(list(pairs.values()), self.complete_rounds, rules)
+        self.more = self._requests()
+
+    def target(self, cell: Cell) -> int:
+        """The trials that a cell needs, on what is known so far."""
+        runs = self.pairs[cell][1].runs
+        own = runs + self.cells[cell].wanted
+        if self.pooled.failed:
+            # The verdict is in. Suspects go only as far as their first look, so that they can be named.
+            own = min(own, self.rules.cell_looks[0].runs)
+        return max(own, self.pooled.rounds)
+
+    def is_settled(self, cell: Cell) -> bool:
+        return self.target(cell) <= self.pairs[cell][1].runs
+
+    def _requests(self) -> dict[Cell, int]:
+        targets = {cell: self.target(cell) for cell in self.live}
+        limit = self.rules.most_runs
+        # One settled cell at the back holds the lane at this round for good. Without one, the lane may yet
+        # fail at the next round, and its suspects' later trials would be wasted.
+        held = any(targets[cell] <= runs == self.complete_rounds for cell, runs in self.live.items())
+        if not held and self.complete_rounds < self.rules.lane_looks[-1].runs:
+            limit = max(self.rules.cell_looks[0].runs, self.complete_rounds + 1)
+        wanted = ((cell, min(targets[cell], limit) - runs) for cell, runs in self.live.items())
+        return {cell: count for cell, count in wanted if count > 0}
+
+    @property
+    def regressed(self) -> bool:
+        if self.rules.policy.strictness == "strict" and not self.more:
+            return self.lane_ruling[0] == "fail"
+        return bool(self.pooled.failed) or any(state.failed for state in self.cells.values())
+
+    def cell_ruling(self, cell: Cell) -> Ruling:
+        state, (before, now) = self.cells[cell], self.pairs[cell]
+        if state.failed:
+            return "fail", state.failed
+        if not self.is_settled(cell):
+            return "incomplete", None
+        if before.runs and (check := state.warned or self.rules.suggests(compare_cell(before, now))):
+            return self._warning(check)
+        return "pass" if chart_for(before.passes, before.runs, self.rules).can_fail else "flaky", None
+
+    @cached_property
+    def lane_ruling(self) -> Ruling:
+        if self.pooled.failed:
+            return "fail", self.pooled.failed
+        checks = dict(map(self.cell_ruling, self.pairs))
+        for verdict in ("fail", "incomplete"):
+            if verdict in checks:
+                return verdict, checks[verdict]
+        comparison = self.pooled.comparison
+        check = self.pooled.warned or (self.rules.suggests(comparison) if comparison else None)
+        check = check or checks.get("warn")
+        return self._warning(check) if check else ("pass", None)
+
+    def _warning(self, check: Check) -> Ruling:
+        if self.rules.policy.strictness != "strict":
+            return "warn", check
+        # A further round could still clear it, and a failure is never taken back.
+        return ("incomplete", None) if self.more else ("fail", check)
+
+
+def standings(
+    baseline: Outcomes, current: Outcomes, policy: Policy, given_up: Collection[Cell] = ()
+) -> dict[str, Standing]:
+    lanes: dict[str, dict[Cell, Pair]] = {}
+    for cell, outcomes in baseline.items():
+        lanes.setdefault(cell[1], {})[cell] = summarise(outcomes), summarise(current.get(cell, ()))
+    return {
+        lane: Standing(pairs, given_up, rules_for(policy, len(baseline), len(lanes)))
+        for lane, pairs in lanes.items()
+    }
