@@ -1,1 +1,90 @@
-"""The command line."""
+"""The command line. Commands load on use, so that `--help` starts as fast as click does."""
+
+import importlib
+import sys
+
+import click
+
+from canaryone import __version__
+from canaryone.errors import CanaryError, Exit
+
+# Each is the `command` of the module of that name.
+COMMANDS = {
+    "record": "Run the tasks and write the snapshot.",
+    "test": "Run the tasks and fail if they regressed from the snapshot.",
+    "run": "Run the tasks and rank the lanes.",
+    "report": "Rebuild or open a stored run's report.",
+    "diff": "Compare two snapshots.",
+    "list": "Show the history of the snapshots.",
+    "badge": "Print a shields.io endpoint for the snapshot.",
+    "init": "Write a canaryone.yaml for this repository.",
+    "doctor": "Check git, the config, keys, agents, routing and lanes.",
+    "routes": "Search the providers' catalogs for a model.",
+    "keys": "Set, list and check provider keys.",
+    "power": "Show what the gate would catch on your snapshot.",
+    "clean": "Remove what dead runs left behind.",
+    "demo": "See the gate work, with no key and no network.",
+    "github": "Publish a run to its pull request.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, prog_name="canaryone")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """A CI regression gate for AI agents."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main() -> None:
+    sys.exit(int(_exit_code()))
+
+
+def _exit_code() -> int:
+    # Exit 1 means a regression and nothing else, so every way in which click or Python would use it is caught.
+    try:
+        with cli.make_context(_program_name(), sys.argv[1:]) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.ClickException as error:
+        error.show()
+        return Exit.USAGE
+    except CanaryError as error:
+        click.echo(f"Error: {error}", err=True)
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort, EOFError, BrokenPipeError):
+        return Exit.INTERRUPTED
+    except OSError as error:
+        click.echo(f"Error: {error}. Check the disk and the folder's permissions.", err=True)
+        return Exit.CANNOT_RUN
+    except Exception:
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        click.echo(
+            "This is a bug in canaryone, not a verdict. Please report it with the text above.", err=True
+        )
+        return Exit.BUG
+    return Exit.OK
+
+
+def _program_name() -> str:
+    return "c1" if sys.argv[0].endswith("c1") else "canaryone"

@@ -1,0 +1,3 @@
+from canaryone.cli import main
+
+main()

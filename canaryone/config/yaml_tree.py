@@ -1,0 +1,159 @@
+"""YAML as plain data that remembers its lines and never guesses a type.
+
+PyYAML would turn `no` into False, `3.10` into 3.1 and a commit id into a number, and would let the last of
+two equal keys win. Here an unquoted value stays text until the model that receives it says what it is.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from canaryone.errors import UsageError
+
+MAX_BYTES = 10_000_000
+MAX_VALUES = 500_000
+MAX_DEPTH = 50
+
+Location = tuple[str | int, ...]
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)?(\.\d+)?([eE][-+]?\d+)?")
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+class Unquoted(str):
+    """A value written without quotes, which free-form JSON may read as a number or a boolean."""
+
+    __slots__ = ()
+
+
+def typed(value: Any) -> Any:
+    """Give free-form data, such as request parameters, the types that JSON would give it."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if _NUMBER.fullmatch(value) and re.match(r"-?\.?\d", value):
+        return json.loads(re.sub(r"^(-?)\.", r"\g<1>0.", value))
+    return str(value)
+
+
+@dataclass
+class Document:
+    """One YAML file. `name` is how errors refer to it."""
+
+    name: str
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+    _values: int = 0
+    _characters: int = 0
+
+    def line(self, location: Location) -> int:
+        """The line of the value at `location`, or of the nearest thing that encloses it."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return self.lines.get(location, 1)
+
+    def error(self, line: int, message: str) -> UsageError:
+        return UsageError(f"{self.name}:{line}: {message}")
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or self._characters > 5 * MAX_BYTES or len(location) > MAX_DEPTH:
+            raise self.error(
+                _line(node),
+                f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values, "
+                f"{5 * MAX_BYTES // 1_000_000} MB or {MAX_DEPTH} levels. Split it, or remove an alias loop.",
+            )
+        if node.tag.startswith("!"):
+            raise self.error(_line(node), f"YAML reads `{node.tag}` as a tag. Put the value in quotes.")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if isinstance(node, yaml.SequenceNode):
+            self.lines.update({(*location, index): _line(item) for index, item in enumerate(node.value)})
+            return [self._convert(item, (*location, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        self._characters += len(node.value)
+        if node.style:
+            return node.value
+        return None if node.value in _NULLS else Unquoted(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(_line(key), "a value that starts with `{` or `[` needs quotes around it.")
+            if key.tag == _MERGE:
+                merged = self._merged(value, location)
+                continue
+            here = (*location, key.value)
+            if key.value in own:
+                raise self.error(
+                    _line(key),
+                    f"`{key.value}` is already set on line {self.lines[here]}. Keep one of the two.",
+                )
+            self.lines[here] = _line(key)
+            own[key.value] = self._convert(value, here)
+        return merged | own
+
+    def _merged(self, node: yaml.Node, location: Location) -> dict[str, Any]:
+        value = self._convert(node, (*location, "<<"))
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self.error(_line(node), "`<<` merges mappings only. Point it at one, like `<<: *base`.")
+        return {key: item for source in reversed(sources) for key, item in source.items()}
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def parse(content: bytes, name: str) -> Document:
+    document = Document(name)
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{name} is over the limit of {MAX_BYTES // 1_000_000} MB. Split it into several.")
+    try:
+        _refuse_deep_nesting(content, document)
+        root = yaml.compose(content, Loader=yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise document.error(
+            line,
+            f"this is not valid YAML ({error.problem}). Indent with spaces, "
+            "and put quotes around a value that holds `: ` or starts with a symbol.",
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise document.error(line, f"this is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+    if root is not None:
+        document.data = document._convert(root, ())
+    return document
+
+
+def _refuse_deep_nesting(content: bytes, document: Document) -> None:
+    # libyaml builds nodes by recursion in C, where too much depth ends the process instead of raising.
+    depth = 0
+    for event in yaml.parse(content, Loader=yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise document.error(
+                event.start_mark.line + 1, f"this nests over {MAX_DEPTH} levels. Flatten it."
+            )
+
+
+def read(path: Path, name: str | None = None) -> Document:
+    name = name or str(path)
+    try:
+        with path.open("rb") as file:
+            return parse(file.read(MAX_BYTES + 1), name)
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}. Check the path.") from None

@@ -1,0 +1,23 @@
+"""A trial's judge score: four parts of 25."""
+
+from canaryone.record import Record
+
+WARN_BELOW = 50
+
+
+class Part(Record):
+    points: float
+    evidence: str
+
+
+class Score(Record):
+    action: Part
+    grounding: Part
+    verification: Part
+    efficiency: Part
+    narrated: bool = False
+    """Tools were offered and none was called."""
+
+    @property
+    def total(self) -> float:
+        return self.action.points + self.grounding.points + self.verification.points + self.efficiency.points

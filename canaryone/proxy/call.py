@@ -1,0 +1,47 @@
+"""What the meter records about one model request. Unknown is None, never 0."""
+
+from typing import Literal
+
+from canaryone.record import Record
+
+Stop = Literal["complete", "length", "tool_use", "refusal", "error", "other"]
+CostSource = Literal["provider", "config", "catalog", "genai-prices"]
+Fault = Literal["request", "key", "credit", "model", "host", "provider", "proxy", "budget"]
+
+
+class Call(Record):
+    started_at: float
+    path: str
+    """What the client called, like /chat/completions."""
+    protocol: str | None = None
+    """The client's protocol; None for other calls, such as embeddings."""
+    upstream_protocol: str | None = None
+    asked_model: str | None = None
+    sent_model: str | None = None
+    served_model: str | None = None
+    served_by: str | None = None
+    """The host behind a router."""
+    status: int | None = None
+    attempts: int = 1
+    input_tokens: int | None = None
+    """Cache reads and writes included."""
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    """Reasoning included."""
+    reasoning_tokens: int | None = None
+    estimated: bool = False
+    """The provider never sent its usage, so the tokens are our estimate."""
+    cost_usd: float | None = None
+    cost_source: CostSource | None = None
+    ttft_ms: float | None = None
+    """Time to the first visible text."""
+    total_ms: float | None = None
+    stop: Stop = "other"
+    raw_stop: str | None = None
+    tool_calls: int = 0
+    error: str | None = None
+    fault: Fault | None = None
+    """Whose failure it was. Only `request`, a refusal that the request earned, counts against the agent."""
+    changes: list[str] = []
+    """What the proxy dropped from the request or changed in it."""

@@ -1,0 +1,121 @@
+"""What a run set out to do, and what it concluded. With its trials, they are all that a report needs."""
+
+from typing import Literal
+
+from canaryone.gate import Figures, Interval, Rate
+from canaryone.record import Record
+
+VERSION = 1
+
+Command = Literal["record", "test", "run"]
+Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
+
+
+class LaneInfo(Record):
+    route: str
+    """As in the config; for a lane with only `base_url`, that address."""
+    router: str | None = None
+    provider: str | None = None
+    """The direct provider, the pinned host, or the server's host name."""
+    model: str | None = None
+    family: str | None = None
+    simulated: bool = False
+    native: bool = False
+
+
+class TaskInfo(Record):
+    kind: str
+    text: str
+    """The prompt, the command or the question."""
+    line: int
+
+
+class Manifest(Record):
+    version: int = VERSION
+    run_id: str
+    command: Command
+    started_at: float
+    config: str
+    """The config's path from the repository's root."""
+    commit: str | None = None
+    lanes: dict[str, LaneInfo]
+    tasks: dict[str, TaskInfo]
+    judge: LaneInfo | None = None
+    budget_usd: float | None = None
+    baseline_ref: str | None = None
+    shard: tuple[int, int] | None = None
+    identity: dict[str, str] = {}
+    """Hashes of the code, config and options, which a resumed or merged run must share."""
+
+
+class Change(Record):
+    """One way in which cells differ from their fingerprints."""
+
+    kind: str
+    """file, task, route, model, params, asked_models, served_models, served_by, agent, judge or gate."""
+    subject: str
+    """The file's path, or the task or lane."""
+    text: str
+    """A whole phrase, like `prompts/system.md changed`."""
+    tasks: list[str] = []
+    lanes: list[str] = []
+
+
+class Comparison(Record):
+    """The gate's finding on a cell or, where `task` is None, on a lane."""
+
+    task: str | None = None
+    lane: str
+    verdict: Verdict
+    check: Literal["pass_rate", "cost"] | None = None
+    """Which check failed or warned."""
+    before: Rate
+    now: Rate
+    drop: Interval | None = None
+    cost_ratio: Interval | None = None
+    """Weighted cold-start $/pass, now over before."""
+    cost_basis: Literal["usd", "tokens"] = "usd"
+    weighted: bool = False
+    """Whether the judge's scores entered the ratio."""
+    recorded: Figures | None = None
+    """The snapshot's billed figures."""
+    detectable_drop: float | None = None
+    """The smallest drop in pass rate that this run would probably have caught."""
+
+
+class Blame(Record):
+    cause: Literal["change", "drift", "unclear"]
+    files: list[str] = []
+    explanation: str
+    cost_usd: float | None = None
+
+
+class HistoryPoint(Record):
+    """One lane's snapshot at one commit; `commit` is None for an uncommitted one."""
+
+    commit: str | None
+    date: str
+    subject: str
+    lane: str
+    figures: Figures
+
+
+class Conclusion(Record):
+    exit_code: int
+    finished_at: float
+    problems: list[str] = []
+    """Why the run could not finish or decide, each with its next step."""
+    notes: list[str] = []
+    unfinished: list[tuple[str, str]] = []
+    """The (task, lane) cells that did not get all their trials."""
+    comparisons: list[Comparison] = []
+    """For `test` only."""
+    changes: list[Change] = []
+    accepted: list[str] = []
+    """What this run accepted by using its own snapshot instead of the base's."""
+    blame: Blame | None = None
+    written: list[str] = []
+    """The snapshot files that `record` wrote."""
+    history: list[HistoryPoint] = []
+    other_cost_usd: float | None = 0
+    """Spent outside finished trials and the judge: preflight, and trials that were cut short."""
