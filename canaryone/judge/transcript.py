@@ -1,0 +1,78 @@
+"""A trial's conversations, rebuilt from its calls.
+
+Agents resend the history on every call. Each call is hooked onto the reply that it goes on from, and only
+what is new is kept, so a transcript grows with the conversation and not with its square.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from canaryone.record import Record
+from canaryone.wire.model import Json, Reply
+
+Exchange = tuple[str, Json, Reply]
+"""The client's protocol, the body that it sent, and what it got back."""
+
+Origin = Literal["new", "retry", "branch", "compaction"]
+
+
+class ToolUse(Record):
+    name: str
+    arguments: str
+    """JSON text as the model wrote it."""
+    result: str | None = None
+    """None if no later call brought one back."""
+    failed: bool = False
+
+
+class Turn(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    """`tool` is a result whose call is not in the transcript; others are in their `ToolUse`."""
+    text: str = ""
+    """An image or a document is a short placeholder."""
+    reasoning: str = ""
+    tool_uses: list[ToolUse] = []
+    error: str | None = None
+    call: int | None = None
+    """Which call got this reply, from 0. None for what the client wrote, examples of replies included."""
+
+
+class Thread(Record):
+    """One line of conversation. A subagent has its own."""
+
+    origin: Origin = "new"
+    """`retry` asked an answered question again, `branch` went on from an earlier turn in another way, and
+    `compaction` went on with a rewritten history."""
+    parent: int | None = None
+    """The thread that this one left, unless it is `new`."""
+    after: int = 0
+    """How many of the parent's turns came before. They are not repeated here."""
+    model: str = ""
+    system: int | None = None
+    """Its first system prompt, as an index into `Transcript.systems`."""
+    tools: list[str] = []
+    """The names of the tools offered."""
+    turns: list[Turn] = []
+
+
+class Transcript(Record):
+    systems: list[str] = []
+    threads: list[Thread] = []
+
+    def system_of(self, thread: Thread) -> str:
+        return "" if thread.system is None else self.systems[thread.system]
+
+    def replies(self) -> Iterator[Turn]:
+        """What the model really answered, thread by thread."""
+        turns = (turn for thread in self.threads for turn in thread.turns)
+        return (turn for turn in turns if turn.call is not None and turn.error is None)
+
+
+def build_transcript(exchanges: Iterable[Exchange]) -> Transcript:
+    """Blocking. Holds one request at a time, so `exchanges` may be read lazily from disk."""
+    from canaryone.judge.threads import Weaver
+
+    weaver = Weaver()
+    for number, exchange in enumerate(exchanges):
+        weaver.add(number, *exchange)
+    return weaver.transcript
