@@ -2,6 +2,7 @@
 
 from canaryone.record import Record
 
+FULL = 25
 WARN_BELOW = 50
 
 

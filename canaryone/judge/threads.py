@@ -1,7 +1,8 @@
 """Work out which earlier reply each call goes on from.
 
 Clients do not resend a history exactly: they drop reasoning, re-serialise arguments, clear old tool results,
-put the time in the system prompt or slide a window. So a reply is known by several marks, tried strongest first.
+put the time in the system prompt or slide a window. So a reply is known by several marks, and the strongest
+that fits is used.
 """
 
 from collections import defaultdict
@@ -179,7 +180,7 @@ def _identity(part: Part) -> str:
 
 
 def _marks(context: int, parts: Sequence[Part]) -> list[Hashable]:
-    """This reply to this history; this reply to a history that was edited; an edited reply to this history."""
+    """This reply to this history; this reply to an edited history; an edited reply to this history."""
     calls = tuple((part.id, part.name) for part in parts if isinstance(part, ToolCall))
     reply = hash(calls or "".join(_text(parts).split()))
     return [(context, reply), ("reply", reply), ("context", context)]

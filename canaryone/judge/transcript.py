@@ -54,6 +54,10 @@ class Thread(Record):
     """The names of the tools offered."""
     turns: list[Turn] = []
 
+    def replies(self) -> list[Turn]:
+        """What the model really answered: no failed calls, and no examples that the client wrote."""
+        return [turn for turn in self.turns if turn.call is not None and turn.error is None]
+
 
 class Transcript(Record):
     systems: list[str] = []
@@ -63,9 +67,7 @@ class Transcript(Record):
         return "" if thread.system is None else self.systems[thread.system]
 
     def replies(self) -> Iterator[Turn]:
-        """What the model really answered, thread by thread."""
-        turns = (turn for thread in self.threads for turn in thread.turns)
-        return (turn for turn in turns if turn.call is not None and turn.error is None)
+        return (reply for thread in self.threads for reply in thread.replies())
 
 
 def build_transcript(exchanges: Iterable[Exchange]) -> Transcript:

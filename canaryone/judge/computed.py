@@ -1,0 +1,116 @@
+"""The two parts of the score that need no model: action and efficiency."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import orjson
+
+from canaryone.judge.score import FULL, Part
+from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
+
+_FOR_NO_REPEATS = 15
+_FOR_PACE = FULL - _FOR_NO_REPEATS
+# Good work has dead ends, so it may take this many times its useful replies before pace costs anything.
+_PACE_ALLOWANCE = 1.5
+
+
+def narrated(transcript: Transcript) -> bool:
+    """Tools were offered and none was called."""
+    offered = any(thread.tools and thread.replies() for thread in transcript.threads)
+    return offered and not any(reply.tool_uses for reply in transcript.replies())
+
+
+def action(transcript: Transcript) -> Part:
+    if narrated(transcript):
+        names = list(dict.fromkeys(name for thread in transcript.threads for name in thread.tools))
+        listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        return Part(
+            points=0, evidence=f"Was offered {_count(len(names), 'tool')} ({listed}) and called none."
+        )
+    acted = [reply for reply in transcript.replies() if reply.tool_uses]
+    if not acted:
+        return Part(points=FULL, evidence="No tools were offered.")
+    talked = sum(_only_talked(thread) for thread in transcript.threads if thread.tools)
+    calls = _count(sum(len(reply.tool_uses) for reply in acted), "tool call")
+    rest = f"; {talked} more only talked where a tool was on offer" if talked else ""
+    return Part(
+        points=round(FULL * len(acted) / (len(acted) + talked), 1),
+        evidence=f"Made {calls} in {_count(len(acted), 'reply', 'replies')}{rest}.",
+    )
+
+
+def _only_talked(thread: Thread) -> int:
+    """Replies with no tool call, but for the last, those that report on tool work and those that ask back."""
+    replies = thread.replies()
+    after_work = [thread.origin != "new", *(bool(reply.tool_uses) for reply in replies)]
+    return sum(
+        not (reply.tool_uses or reports or reply.text.rstrip().endswith("?"))
+        for reply, reports in zip(replies[:-1], after_work, strict=False)
+    )
+
+
+@dataclass
+class _Progress:
+    """Follows one thread. Running the tests again after an edit is no repeat, even with the same result."""
+
+    useful: int = 0
+    repeats: Counter[str] = field(default_factory=Counter)
+    _news: int = 0
+    _news_when_made: dict[Hashable, int] = field(default_factory=dict)
+    _seen: set[str] = field(default_factory=set)
+
+    def follow(self, reply: Turn) -> None:
+        useful_calls = [use for use in reply.tool_uses if self._is_useful(use)]
+        self.useful += bool(useful_calls) if reply.tool_uses else self._is_new(reply.text)
+
+    def _is_useful(self, use: ToolUse) -> bool:
+        call = (use.name, _canonical(use.arguments), use.result)
+        last_made = self._news_when_made.get(call)
+        self._news += last_made is None
+        self._news_when_made[call] = self._news
+        if last_made == self._news and use.result is not None:
+            self.repeats[use.name] += 1
+            return False
+        return not use.failed or self._is_new(use.result or "")
+
+    def _is_new(self, text: str) -> bool:
+        new = text not in self._seen
+        self._seen.add(text)
+        return new
+
+
+def _canonical(arguments: str) -> Hashable:
+    try:
+        return orjson.dumps(orjson.loads(arguments), option=orjson.OPT_SORT_KEYS)
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return arguments
+
+
+def efficiency(transcript: Transcript) -> Part:
+    """Length alone costs nothing here: the trial's cost already counts it."""
+    repeats: Counter[str] = Counter()
+    useful = 0
+    for thread in transcript.threads:
+        progress = _Progress()
+        for reply in thread.replies():
+            progress.follow(reply)
+        repeats += progress.repeats
+        useful += progress.useful
+    replies = list(transcript.replies())
+    calls = sum(len(reply.tool_uses) for reply in replies)
+    points = _FOR_NO_REPEATS * max(0, 1 - 2 * repeats.total() / max(calls, 1))
+    points += _FOR_PACE * min(1, _PACE_ALLOWANCE * useful / len(replies))
+    evidence = f"{useful} of {_count(len(replies), 'reply', 'replies')} brought something new"
+    if repeats:
+        worst = repeats.most_common(1)[0][0]
+        evidence += (
+            f"; {repeats.total()} of {calls} tool calls were repeats with the same result, mostly {worst}"
+        )
+    elif calls:
+        evidence += "; no tool call was repeated"
+    return Part(points=round(points, 1), evidence=f"{evidence}.")
+
+
+def _count(number: int, one: str, many: str = "") -> str:
+    return f"{number} {one if number == 1 else many or one + 's'}"
