@@ -1,10 +1,35 @@
 """Codex, headless."""
 
+import json
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from canaryone.agents.program import version_of
+from canaryone.agents.driver import AgentReport, Brief, Launch
+from canaryone.agents.home import impersonal_environment, loopback_unproxied, real_home
+from canaryone.agents.login import Login, exported, read_table
+from canaryone.agents.program import PATIENCE_MS, events, refused_to_start, version_of
+from canaryone.providers.tokens import Tokens
+
+_PREFIXES = ("CODEX_",)
+_CREDENTIALS = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
+_OWN_SERVER = {"model_provider", "openai_base_url", "chatgpt_base_url"}
+_PROXY_KEY = "CANARYONE_PROXY_KEY"
+_UNATTENDED = {
+    "approval_policy": "never",
+    # Its sandbox makes a worktree's git folder read-only, and hides the trial's services.
+    "sandbox_mode": "danger-full-access",
+    # A login shell resets PATH, which would lose the slot's virtualenv.
+    "allow_login_shell": False,
+    "features.shell_snapshot": False,
+    "analytics.enabled": False,
+    "check_for_update_on_startup": False,
+    "features.apps": False,
+    "features.plugins": False,
+    "features.unbounded_connection_retries": False,
+}
 
 
 @dataclass(frozen=True)
@@ -12,4 +37,99 @@ class Codex:
     args: list[str]
 
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
-        return "codex " + version_of("codex", "@openai/codex", env, folder).strip()
+        return f"codex {version_of('codex', '@openai/codex', env, folder)}"
+
+    def launch(self, brief: Brief) -> Launch:
+        login = Login() if brief.base_url else _own_login(brief)
+        # Flags outrank the project's config, and leave a personal config.toml unwritten.
+        overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(brief).items()]
+        command = ["codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", *overrides]
+        notes = login.notes("Codex", "CODEX_API_KEY")
+        return Launch([*command, *self.args], _environment(brief, login), brief.prompt.encode(), notes, login)
+
+    def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
+        seen = list(events(stdout))
+        if not seen:
+            return refused_to_start("codex", returncode, stderr)
+        items = [event.get("item") or {} for event in seen if event.get("type") == "item.completed"]
+        messages = [str(item.get("text", "")) for item in items if item.get("type") == "agent_message"]
+        usages = [event.get("usage") for event in seen if event.get("type") == "turn.completed"]
+        return AgentReport(
+            answer=messages[-1] if messages else "",
+            error=_failure(seen[-1]),
+            tokens=_tokens(usages[-1]) if usages and usages[-1] else None,
+        )
+
+
+def _own_login(brief: Brief) -> Login:
+    """The login that Codex would use in the user's shell; failing that, a key that we hold."""
+    folder = Path(brief.env.get("CODEX_HOME") or real_home(brief) / ".codex")
+    file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
+    credentials = exported(brief.keys, *_CREDENTIALS)
+    if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
+        provider = config.get("model_providers", {}).get(config.get("model_provider"), {})
+        return Login(credentials | exported(brief.keys, provider.get("env_key", "")), file, personal=True)
+    if credentials:
+        return Login(credentials)
+    if file.is_file():
+        return Login(file=file)
+    in_keyring = config.get("cli_auth_credentials_store") in ("keyring", "auto")
+    if not in_keyring and (key := brief.keys.get("CODEX_API_KEY", "OPENAI_API_KEY")):
+        return Login({"CODEX_API_KEY": key.value})
+    return Login(personal=True)
+
+
+def _environment(brief: Brief, login: Login) -> dict[str, str]:
+    if login.personal:
+        return {**brief.env, **login.variables}
+    env = impersonal_environment(brief, _PREFIXES)
+    folder, temporary = Path(env["HOME"], ".codex"), brief.scratch / "tmp"
+    folder.mkdir()
+    # Codex withholds its `apply_patch` command when its folder lies under TMPDIR.
+    temporary.mkdir(exist_ok=True)
+    env |= {"CODEX_HOME": str(folder), "TMPDIR": str(temporary)}
+    if login.file:
+        # Renewing a token spends the old one, so a copy of the file would log the user out.
+        (folder / "auth.json").symlink_to(login.file.absolute())
+    if brief.key:
+        env |= {_PROXY_KEY: brief.key, **loopback_unproxied(env)}
+    return env | login.variables
+
+
+def _settings(brief: Brief) -> dict[str, Any]:
+    trusted = {str(folder.resolve()): {"trust_level": "trusted"} for folder in (brief.root, brief.cwd)}
+    settings = {**_UNATTENDED, "projects": trusted}
+    if brief.model:
+        settings["model"] = brief.model
+    if brief.base_url:
+        # Codex ignores OPENAI_BASE_URL. Web search runs on OpenAI's servers, so lanes could not be compared.
+        settings |= {"model_provider": "canaryone", "web_search": "disabled"}
+        settings["model_providers.canaryone"] = {
+            "name": "canaryone",
+            "base_url": f"{brief.base_url}/v1",
+            "env_key": _PROXY_KEY,
+            "wire_api": "responses",
+            "request_max_retries": 0,
+            "stream_max_retries": 0,
+            "stream_idle_timeout_ms": PATIENCE_MS,
+        }
+    return settings
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _failure(last: dict[str, Any]) -> str | None:
+    """Earlier `error` events are warnings. A last one means that Codex was stopped while it retried."""
+    if last.get("type") not in ("turn.failed", "error"):
+        return None
+    return f"Codex reported: {last.get('error', last).get('message')}"
+
+
+def _tokens(usage: dict[str, int]) -> Tokens:
+    read, written = usage.get("cached_input_tokens", 0), usage.get("cache_write_input_tokens", 0)
+    uncached = max(usage.get("input_tokens", 0) - read - written, 0)
+    return Tokens(uncached, read, written, usage.get("output_tokens", 0))

@@ -1,10 +1,11 @@
 """What the runner and an agent's driver hand each other."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from canaryone.agents.login import Login
 from canaryone.config.keys import Keys
 from canaryone.providers.tokens import Tokens
 
@@ -25,6 +26,8 @@ class Brief:
     """The lane's proxy, without /v1. None on the `native` route."""
     key: str | None = field(repr=False)
     keys: Keys
+    declared: Collection[str] = ()
+    """The variables that the task's `env` sets, as opposed to those inherited from the user's shell."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,12 @@ class Launch:
     env: dict[str, str] = field(repr=False)
     stdin: bytes
     notes: list[str] = field(default_factory=list)
-    secrets: list[str] = field(default_factory=list, repr=False)
-    """What to mask in everything that the trial leaves behind."""
+    login: Login = field(default_factory=Login, repr=False)
+
+    @property
+    def secrets(self) -> list[str]:
+        """What to mask. Read it after the agent has ended, since the agent may have renewed its tokens."""
+        return self.login.secrets()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,14 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from canaryone.agents.driver import AgentReport
 from canaryone.errors import CannotRun
+
+# A call may wait long in the proxy's queue. The trial's own timeout is the one that counts.
+PATIENCE_MS = 3_600_000
 
 _VERSION_TIMEOUT_S = 60
 _LAST_WORDS = 400
 
 
 def version_of(program: str, package: str, env: Mapping[str, str], folder: Path) -> str:
-    """What `program --version` prints."""
+    """The number that `program --version` prints."""
     install = f"Install it with `npm install -g {package}`."
     if not shutil.which(program, path=env.get("PATH", os.defpath)):
         raise CannotRun(f"The agent's command `{program}` is not on the PATH. {install}")
@@ -34,9 +39,20 @@ def version_of(program: str, package: str, env: Mapping[str, str], folder: Path)
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise CannotRun(f"The agent `{program}` does not start: {error}. {install}") from None
-    if done.returncode or not done.stdout.strip():
+    version = re.search(rb"\d+\.\d+[\w.+-]*", done.stdout)
+    if done.returncode or not version:
         raise CannotRun(f"The agent `{program}` does not start: {last_words(done.stderr)}. {install}")
-    return done.stdout.decode(errors="replace")
+    return version[0].decode()
+
+
+def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> AgentReport:
+    """The report of an agent that printed no event at all."""
+    if returncode is None:
+        return AgentReport(error=f"The agent `{program}` had not started when its time ran out.")
+    return AgentReport(
+        unstartable=f"The agent `{program}` does not start: {last_words(stderr)}. "
+        "Check its `args` and the project's settings for it, or update it."
+    )
 
 
 def last_words(stderr: bytes) -> str:
