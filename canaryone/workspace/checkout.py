@@ -1,0 +1,159 @@
+"""The user's repository. Everything here only reads it, apart from a fetch that the caller asks for."""
+
+import io
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from canaryone.errors import CannotRun, UsageError
+from canaryone.workspace.git import GitFailed, fields, git
+
+SUBMODULE = 0o160000
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    date: datetime
+    subject: str
+
+
+class TreeEntry(NamedTuple):
+    mode: int
+    oid: str
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+
+    @classmethod
+    def of(cls, folder: Path) -> "Checkout | None":
+        """The checkout that holds `folder`; None outside git."""
+        if shutil.which("git") is None:
+            return None
+        try:
+            top = git("rev-parse", "--show-toplevel", cwd=folder)
+        except GitFailed as error:
+            if "not a git repository" in error.said:
+                return None
+            raise
+        return cls(Path(os.fsdecode(top.removesuffix(b"\n"))))
+
+    def head(self) -> str | None:
+        """None before the first commit."""
+        return self.find("HEAD")
+
+    def find(self, ref: str) -> str | None:
+        """The commit that `ref` names, if this clone has it."""
+        try:
+            return self._line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except GitFailed:
+            return None
+
+    def resolve(self, ref: str, fetch: bool = False) -> str:
+        # A fresh clone, as in CI, has other branches only under origin/.
+        if commit := self.find(ref) or self.find(f"origin/{ref}") or (fetch and self._fetch(ref)):
+            return commit
+        if self._shallow():
+            name = ref.removeprefix("origin/")
+            wanted = name if _is_object_id(name) else f"{name}:refs/remotes/origin/{name}"
+            raise UsageError(
+                f"This shallow clone has no commit `{ref}`. Run `git fetch --depth 1 origin "
+                f"{shlex.quote(wanted)}`, or check out with `fetch-depth: 0`."
+            )
+        raise UsageError(f"This repository has no commit `{ref}`. Check the name, or run `git fetch origin`.")
+
+    def read(self, commit: str, path: Path) -> bytes | None:
+        """A file as it was at `commit`; None if it was not there."""
+        name = self._name(path)
+        return self._contents(commit, name).get(path.name) if name else None
+
+    def files(self, commit: str, folder: Path) -> dict[str, bytes]:
+        """The files directly in `folder` at `commit`, by name."""
+        name = self._name(folder)
+        return self._contents(commit, f"{name}/") if name else {}
+
+    def log(self, path: Path, limit: int) -> list[Commit]:
+        """The commits that changed `path`, newest first."""
+        name = self._name(path)
+        if not name or not self.head():
+            return []
+        shas = self._line("rev-list", f"--max-count={limit}", "HEAD", "--", name).split()
+        return [_parse_commit(sha, raw) for sha, raw in zip(shas, self.objects(shas), strict=True)]
+
+    def tree(self, commit: str, *options: str) -> dict[str, TreeEntry]:
+        entries = {}
+        for line in fields(git("ls-tree", "-z", commit, *options, cwd=self.root)):
+            facts, path = line.split("\t", 1)
+            mode, kind, oid = facts.split()
+            if kind != "tree":
+                entries[path] = TreeEntry(int(mode, 8), oid)
+        return entries
+
+    def objects(self, oids: Sequence[str]) -> Iterator[bytes]:
+        """The stored bytes of each object, with no filter applied."""
+        with tempfile.TemporaryFile() as stream:
+            git(
+                "cat-file", "--batch", cwd=self.root, stdin=(f"{oid}\n".encode() for oid in oids), into=stream
+            )
+            stream.seek(0)
+            for oid in oids:
+                size = stream.readline().split()[-1]
+                if not size.isdigit():
+                    raise CannotRun(f"{self.root} lacks the git object {oid}. Run `git fetch --refetch`.")
+                yield stream.read(int(size))
+                stream.read(1)
+
+    def _contents(self, commit: str, pathspec: str) -> dict[str, bytes]:
+        tree = self.tree(commit, "--", pathspec)
+        oids = {Path(path).name: entry.oid for path, entry in tree.items() if entry.mode != SUBMODULE}
+        return dict(zip(oids, self.objects(list(oids.values())), strict=True))
+
+    def _name(self, path: Path) -> str | None:
+        whole = (self.root / path).resolve()
+        return whole.relative_to(self.root).as_posix() if whole.is_relative_to(self.root) else None
+
+    def _line(self, *args: str) -> str:
+        return os.fsdecode(git(*args, cwd=self.root)).strip()
+
+    def _shallow(self) -> bool:
+        return self._line("rev-parse", "--is-shallow-repository") == "true"
+
+    def _fetch(self, ref: str) -> str | None:
+        """Get one commit from origin, and move none of the user's refs."""
+        name = ref.removeprefix("origin/")
+        # --depth would make a full clone shallow.
+        depth = ["--depth=1"] if self._shallow() else []
+        quiet = ["--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="]
+        try:
+            if not _is_object_id(name):
+                full = [name] if name.startswith("refs/") else [f"refs/heads/{name}", f"refs/tags/{name}"]
+                if not (listed := self._line("ls-remote", "origin", *full)):
+                    return None
+                name = listed.split()[0]
+            git("fetch", *quiet, *depth, "origin", name, cwd=self.root)
+        except GitFailed:
+            return None
+        return self.find(name)
+
+
+def _is_object_id(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text))
+
+
+def _parse_commit(sha: str, raw: bytes) -> Commit:
+    # Reading the object itself keeps the user's log settings (signatures, notes, encodings) out of it.
+    # GitPython takes a tenth of a second to import, which only commands that show history should pay.
+    import git as gitpython
+
+    parsed = gitpython.Commit(None, gitpython.Commit.NULL_BIN_SHA)  # type: ignore[arg-type]
+    parsed._deserialize(io.BytesIO(raw))
+    return Commit(sha, parsed.committed_datetime, str(parsed.summary))

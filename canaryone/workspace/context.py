@@ -1,0 +1,166 @@
+"""The files under test: what a fingerprint lists, and what is laid over a `setup` ref."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+
+from canaryone.config.suite import Suite
+from canaryone.config.tasks import Task
+from canaryone.workspace import paths
+from canaryone.workspace.git import GitFailed, git
+from canaryone.workspace.layout import Layout
+
+INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
+_AGENT_FILES = (
+    *INSTRUCTION_FILES,
+    *(".mcp.json", ".claude", ".codex", ".agents", ".gemini", ".cursor", ".cursorrules"),
+    ".github/copilot-instructions.md",
+)
+_AGENT_FILE = re.compile(rf"(?:^|/)(?:{'|'.join(map(re.escape, _AGENT_FILES))})(?:/|\Z)")
+# An instruction file pulls in another with @path.
+_IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w\.(?:md|mdx|markdown|txt))\b")
+_INTERPRETER = re.compile(
+    r"python[\d.]*|node|deno|bun|tsx|ts-node|npx|(ba|da|z)?sh|ruby|perl|php|go|uv|poetry|pipenv|env|exec"
+)
+
+
+class Context:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        suite = layout.suite
+        lanes = [*suite.lanes.values(), *filter(None, [suite.config.judge])]
+        rule_files = [lane.model for lane in lanes if lane.route == "sim" and lane.model]
+        self._never = {layout.path(name) for name in (suite.path.name, *rule_files)}
+        self._patterns = [layout.path(text) for text in suite.config.workspace.context]
+        self._scripts = cache(self._find_scripts)
+
+    def files(self, task: Task) -> list[str]:
+        """Today's context files for a task."""
+        found = [*self._declared, *(self._instructions if task.kind != "ask" else ())]
+        if task.system_file:
+            found.append(self._layout.path(task.system_file))
+        if task.agent and task.agent.command:
+            found += self._scripts(f"{task.agent.command} {shlex.join(task.agent.args)}")
+        return sorted(filter(self._may_be_context, set(found)))
+
+    def covered(self, listing: paths.Listing) -> list[str]:
+        """The files of another commit that today's context replaces, or has deleted."""
+        declared = (path for pattern in self._patterns for path in listing.select(pattern))
+        return list(filter(self._may_be_context, (*declared, *filter(self._is_loaded, listing.paths))))
+
+    def _may_be_context(self, path: str) -> bool:
+        return path not in self._never and not self._layout.is_snapshot(path)
+
+    def _is_loaded(self, path: str) -> bool:
+        """Agents read these in the folder that they start in, above it and below it, but not beside it."""
+        if not (match := _AGENT_FILE.search(path)):
+            return False
+        home, prefix = path[: match.start()], self._layout.prefix
+        return paths.within(home, prefix) or paths.within(prefix, home)
+
+    @cached_property
+    def _declared(self) -> list[str]:
+        found = []
+        for number, pattern in enumerate(self._patterns):
+            selected = self._layout.select(pattern)
+            if not selected and not self._was_deleted(pattern):
+                written = self._layout.suite.config.workspace.context[number]
+                raise self._layout.suite.error(
+                    ("workspace", "context", number),
+                    f"`{written}` matches no file. Correct it, or remove it.",
+                )
+            found += selected
+        return self._with_references(found)
+
+    @cached_property
+    def _instructions(self) -> list[str]:
+        return self._with_references(filter(self._is_loaded, self._layout.today.paths))
+
+    def _was_deleted(self, pattern: str) -> bool:
+        """Deleting a prompt is a change to test, not a typing mistake."""
+        if not self._layout.checkout:
+            return False
+        root, near = self._layout.root, paths.parent(paths.fixed_start(pattern)) or "."
+        scope = pattern if paths.fixed_start(pattern) == pattern else near
+        try:
+            known = git("ls-files", "-z", "--with-tree=HEAD", "--", scope, cwd=root)
+            known += git("log", "-z", "--format=", "--name-only", "--no-renames", "--", scope, cwd=root)
+        except GitFailed:
+            return False
+        return any(paths.matches(path, [pattern]) for path in os.fsdecode(known).split("\0"))
+
+    def _with_references(self, start: Iterable[str]) -> list[str]:
+        found = set(start)
+        pending = list(found)
+        while pending:
+            fresh = set(self._references(pending.pop())) - found
+            found |= fresh
+            pending += fresh
+        return list(found)
+
+    def _references(self, path: str) -> Iterator[str]:
+        """What a link points at, and what a Markdown file imports, are read as part of it."""
+        root = self._layout.root
+        if (root / path).is_symlink():
+            yield from self._layout.today.select(os.path.relpath(os.path.realpath(root / path), root))
+        elif path.endswith(".md"):
+            text = (root / path).read_text(encoding="utf-8-sig", errors="replace")
+            imported = (paths.normal(paths.parent(path), name) for name in _IMPORT.findall(text))
+            yield from (name for name in imported if name in self._layout.today)
+
+    def _find_scripts(self, command: str) -> list[str]:
+        """Only programs count. A file that a command merely names may be the very one with the bug."""
+        found = []
+        for program, *arguments in _simple_commands(command):
+            candidates = [program] if "/" in program else []
+            if _INTERPRETER.fullmatch(program.rpartition("/")[2]):
+                candidates = list(_script_names(arguments))
+            files = (self._layout.path(name) for name in candidates)
+            found += [path for path in files if path in self._layout.today][:1]
+        return self._with_references(found)
+
+
+def _simple_commands(command: str) -> list[list[str]]:
+    commands: list[list[str]] = [[]]
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=";&|()\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        for word in lexer:
+            if not word.strip(";&|()\n"):
+                commands.append([])
+            elif commands[-1] or not re.match(r"\w+=", word):
+                commands[-1].append(word)
+    except ValueError:
+        pass  # An open quote, as in a here-document. The words before it still count.
+    return list(filter(None, commands))
+
+
+def _script_names(arguments: list[str]) -> Iterator[str]:
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        if word in ("-c", "-e", "-pi", "-i") or word.startswith(("<", ">")):
+            return
+        if before == "-m":
+            module = word.replace(".", "/")
+            yield from (f"{module}.py", f"{module}/__main__.py")
+            return
+        yield word
+
+
+def context_hashes(suite: Suite, tasks: Iterable[Task]) -> dict[str, dict[str, str]]:
+    """For each task, a short hash of each context file, by its path from the config's folder."""
+    layout = Layout(suite)
+    context = Context(layout)
+
+    @cache
+    def hashed(path: str) -> tuple[str, str] | None:
+        if not (layout.root / path).is_file():
+            return None
+        # Git may check a file out with either line ending, and an editor may add a byte order mark.
+        data = (layout.root / path).read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        name = os.fsencode(layout.shown(path)).decode(errors="replace")
+        return name, hashlib.sha256(data).hexdigest()[:12]
+
+    return {task.name: dict(filter(None, map(hashed, context.files(task)))) for task in tasks}
