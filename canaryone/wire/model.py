@@ -96,7 +96,8 @@ class Tool:
     strict: bool | None = None
     client_name: str | None = None  # What the client calls it, if not `name`.
     namespace: str | None = None
-    free_text: bool = False  # The client wants the argument `input` as plain text.
+    # How the client wants a call: as JSON, as the plain text of the argument `input`, or as a tool search.
+    kind: Literal["function", "custom", "tool_search"] = "function"
 
 
 @dataclass(slots=True)
@@ -126,7 +127,12 @@ class Request:
     stream_usage: bool = True  # False for a Chat client that did not ask for a usage chunk.
     changes: list[str] = field(default_factory=list)  # What the client sent that this model leaves out.
     blockers: list[str] = field(default_factory=list)  # Why translating would give a wrong answer.
+    history: list[Message] | None = None  # What a later request may continue from, if the client may ask.
     id: str = field(default_factory=lambda: os.urandom(12).hex())  # Names the reply that the client gets.
+
+    def tool_for(self, call: ToolCall) -> Tool:
+        """The tool that was called. A model may name one that does not exist."""
+        return next((tool for tool in self.tools if tool.name == call.name), None) or Tool(call.name)
 
 
 @dataclass(slots=True)
@@ -174,6 +180,9 @@ class Reply:
     served_by: str | None = None  # The host behind a router, as the router spells it.
     id: str | None = None  # The provider's id for this generation.
     error: Failure | None = None
+    skipped: list[str] = field(
+        default_factory=list
+    )  # Kinds of part, such as a server tool's, not in `parts`.
 
     @property
     def text(self) -> str:
@@ -202,6 +211,7 @@ class Reply:
             "served_by": self.served_by,
             "id": self.id,
             "error": asdict(self.error) if self.error else None,
+            "skipped": self.skipped,
         }
 
     @classmethod
@@ -232,6 +242,8 @@ class Dialect:
     thought_signatures: bool = False
     # Claude models cache only what `cache_control` marks, and this router passes the marks on (OpenRouter).
     cache_marks: bool = False
+    # A system message may follow the first turn (OpenAI). Many chat templates raise an error, or move it.
+    late_system: bool = False
 
 
 PLAIN = Dialect()

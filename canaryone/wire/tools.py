@@ -1,0 +1,68 @@
+"""Tools and their calls, in the one shape that every provider takes: a named function of a JSON object."""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from canaryone.wire.model import Json, Tool, ToolCall
+from canaryone.wire.values import dig, maybe, need, parse_object, to_text
+
+_PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_DEFAULT_NAMESPACE = "functions"
+
+
+def portable(name: str) -> str:
+    """A tool name or call id that every provider accepts, and always the same for the same input."""
+    if _PORTABLE.fullmatch(name):
+        return name
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:55]}_{sha256(name.encode()).hexdigest()[:8]}"
+
+
+def flat_name(name: Any, namespace: Any = None) -> str:
+    need(name, str)
+    return portable(f"{namespace}__{name}" if namespace and namespace != _DEFAULT_NAMESPACE else name)
+
+
+def function_tool(spec: Json, schema: Any, namespace: str | None = None) -> Tool:
+    tool = Tool(flat_name(spec["name"], namespace), maybe(spec.get("description"), str) or "")
+    if schema:
+        tool.parameters = need(schema, dict)
+    if tool.name != spec["name"]:
+        tool.client_name = spec["name"]
+    tool.strict, tool.namespace = maybe(spec.get("strict"), bool), namespace
+    return tool
+
+
+def custom_tool(spec: Json, namespace: str | None = None) -> Tool:
+    """A tool that takes free text, as a function of one string. Its grammar can only be described."""
+    about = "The tool's whole input, as plain text."
+    grammar = dig(spec, "format", "grammar") or spec.get("format")
+    if definition := dig(grammar, "definition"):
+        about += f" It must match this {grammar.get('syntax')} grammar:\n{definition}"
+    schema = {
+        "type": "object",
+        "properties": {"input": {"type": "string", "description": about}},
+        "required": ["input"],
+    }
+    tool = function_tool(spec, schema, namespace)
+    tool.kind = "custom"
+    return tool
+
+
+def custom_arguments(text: Any) -> str:
+    return to_text({"input": need(text, str)})
+
+
+def custom_input(call: ToolCall) -> str:
+    text = dig(parse_object(call.arguments), "input")
+    return text if isinstance(text, str) else call.arguments
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """For protocols that cannot carry broken JSON. An empty object would pass for a valid call."""
+    arguments = parse_object(call.arguments)
+    return {"INVALID_JSON": call.arguments} if arguments is None else arguments
+
+
+def object_schema(tool: Tool) -> Json:
+    return tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
