@@ -1,11 +1,12 @@
 """What Claude models accept, whether they are reached through Messages, Converse or a router."""
 
 import re
+from typing import Any
 
 from canaryone.wire.encoding import native_state
-from canaryone.wire.model import Json, Message, Part, Reasoning, Refusal, Request, Text
+from canaryone.wire.model import Image, Json, Message, Part, Reasoning, Refusal, Request, Text
 from canaryone.wire.values import present, to_text
-from canaryone.wire.writing import FOREIGN_REASONING, alternate, split_system
+from canaryone.wire.writing import FOREIGN_REASONING, alternate, keep_sampling, split_system
 
 CACHE_MARK = {"type": "ephemeral"}
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
@@ -14,6 +15,10 @@ _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh"
 _MIN_BUDGET = 1024
 _DEFAULT_CAP = 4096
 _ROOMY_CAP = 32000  # Every Claude since 3.7 allows this much.
+_UNENFORCED = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
+)
 
 
 def version(model: str) -> tuple[int, int]:
@@ -62,19 +67,26 @@ def thinking(request: Request, cap: int, changes: list[str]) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 
-def allowed_sampling(request: Request, settings: Json) -> set[str]:
+def sampling(request: Request, settings: Json, changes: list[str]) -> Json:
+    """The sampling settings that may go with these thinking `settings`."""
+    model = version(request.model)
+    allowed = {"temperature", "top_p", "top_k"}
     if settings.get("thinking", {}).get("type") in ("adaptive", "enabled"):
-        return set()
-    if "temperature" in request.sampling and version(request.model) >= (4, 1):
-        return {"temperature", "top_k"}
-    return {"temperature", "top_p", "top_k"}
+        allowed.clear()
+    elif "temperature" in request.sampling and model >= (4, 1):
+        allowed.remove("top_p")
+    kept = keep_sampling(request, allowed, changes)
+    if kept.get("temperature", 0) > 1:
+        kept["temperature"] = 1
+        changes.append("lowered `temperature` to 1, the most that the provider takes")
+    return kept
 
 
-def limit_temperature(sampling: Json, changes: list[str]) -> Json:
-    if sampling.get("temperature", 0) <= 1:
-        return sampling
-    changes.append("lowered `temperature` to 1, the most that the provider takes")
-    return {**sampling, "temperature": 1}
+def stop_sequences(request: Request, changes: list[str]) -> list[str] | None:
+    kept = [text for text in request.stop if text.strip()]
+    if kept != request.stop:
+        changes.append("dropped stop sequences of only whitespace, which the provider rejects")
+    return kept or None
 
 
 def wants_cache(request: Request, changes: list[str]) -> bool:
@@ -126,13 +138,12 @@ def note_unsupported(request: Request, changes: list[str]) -> None:
         changes.append("dropped `prompt_cache_key`")
 
 
-_UNENFORCED = frozenset(
-    ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-    + ("minLength", "maxLength", "minItems", "maxItems", "uniqueItems")
-)
+def note_detail(image: Image, changes: list[str]) -> None:
+    if image.detail not in (None, "auto"):
+        changes.append("dropped `detail` from images")
 
 
-def output_schema(schema: Json, changes: list[str]) -> Json:
+def output_schema(schema: Any, changes: list[str]) -> Any:
     """Structured output rejects open objects and bounds, so close the first and describe the second."""
     if not isinstance(schema, dict):
         return schema

@@ -4,7 +4,7 @@ import math
 import os
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import orjson
@@ -35,7 +35,7 @@ _TICKS_PER_USD = 1e10
 
 
 class Framer(typing.Protocol):
-    def feed(self, chunk: bytes) -> list[Frame]: ...
+    def feed(self, chunk: bytes) -> Iterable[Frame]: ...
 
     def close(self) -> list[Frame]: ...
 
@@ -120,7 +120,7 @@ class Decoder(ABC):
         # A client would run a call that it was handed, even from a reply that then fails.
         return [] if self.error else self._events, reply
 
-    def _begin(self, chunk: bytes) -> list[Frame]:
+    def _begin(self, chunk: bytes) -> Iterable[Frame]:
         """Go by the first byte, since servers ignore `stream` and mislabel their content."""
         if not self._body:
             chunk = chunk.lstrip(_PADDING)

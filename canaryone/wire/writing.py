@@ -19,6 +19,7 @@ from canaryone.wire.model import (
 from canaryone.wire.values import MALFORMED
 
 FOREIGN_REASONING = "dropped earlier reasoning that this provider cannot take back"
+UNMARKED_CACHE = "dropped `cache_control`; the provider caches by its own rules"
 _NEVER_REASONS = re.compile(r"(^|/)(chatgpt-|gpt-3|gpt-4|gpt-[\d.]+-chat)")
 
 

@@ -77,7 +77,7 @@ def _messages(request: Request, dialect: Dialect, changes: list[str]) -> list[Js
         if claude.wants_cache(request, changes):
             _mark_cache(messages)
     elif request.cache:
-        changes.append("dropped `cache_control`; the provider caches by its own rules")
+        changes.append(writing.UNMARKED_CACHE)
     return messages
 
 
