@@ -9,7 +9,7 @@ from typing import Any
 
 from canaryone.agents.driver import AgentReport, Brief, Launch
 from canaryone.agents.home import impersonal_environment, loopback_unproxied, real_home
-from canaryone.agents.login import Login, exported, read_table
+from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.agents.program import PATIENCE_MS, events, refused_to_start, version_of
 from canaryone.providers.tokens import Tokens
 
@@ -67,12 +67,12 @@ def _own_login(brief: Brief) -> Login:
     file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
     credentials = exported(brief.keys, *_CREDENTIALS)
     if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
-        provider = config.get("model_providers", {}).get(config.get("model_provider"), {})
-        return Login(credentials | exported(brief.keys, provider.get("env_key", "")), file, personal=True)
+        provider = table(table(config.get("model_providers")).get(str(config.get("model_provider"))))
+        return Login(credentials | exported(brief.keys, provider.get("env_key", "")), (file,), personal=True)
     if credentials:
         return Login(credentials)
     if file.is_file():
-        return Login(file=file)
+        return Login(files=(file,))
     in_keyring = config.get("cli_auth_credentials_store") in ("keyring", "auto")
     if not in_keyring and (key := brief.keys.get("CODEX_API_KEY", "OPENAI_API_KEY")):
         return Login({"CODEX_API_KEY": key.value})
@@ -83,14 +83,12 @@ def _environment(brief: Brief, login: Login) -> dict[str, str]:
     if login.personal:
         return {**brief.env, **login.variables}
     env = impersonal_environment(brief, _PREFIXES)
-    folder, temporary = Path(env["HOME"], ".codex"), brief.scratch / "tmp"
+    folder = Path(env["HOME"], ".codex")
     folder.mkdir()
-    # Codex withholds its `apply_patch` command when its folder lies under TMPDIR.
-    temporary.mkdir(exist_ok=True)
-    env |= {"CODEX_HOME": str(folder), "TMPDIR": str(temporary)}
-    if login.file:
+    env["CODEX_HOME"] = str(folder)
+    for file in login.files:
         # Renewing a token spends the old one, so a copy of the file would log the user out.
-        (folder / "auth.json").symlink_to(login.file.absolute())
+        (folder / file.name).symlink_to(file.absolute())
     if brief.key:
         env |= {_PROXY_KEY: brief.key, **loopback_unproxied(env)}
     return env | login.variables

@@ -15,8 +15,8 @@ _SECRET_NAME = re.compile(r"(token|key|secret|headers)$", re.IGNORECASE)
 @dataclass
 class Login:
     variables: dict[str, str] = field(default_factory=dict)
-    file: Path | None = None
-    """The agent's credentials file, in the user's own folder."""
+    files: tuple[Path, ...] = ()
+    """The user's own JSON files that hold it."""
     personal: bool = False
     """The login cannot be parted from the user's own folder, so the agent runs on that."""
 
@@ -35,12 +35,12 @@ class Login:
         ]
 
     def _secrets_now(self) -> set[str]:
-        stored = read_table(self.file) if self.file else {}
-        return {*_secrets_in(self.variables), *_secrets_in(stored)}
+        tables = [self.variables, *map(read_table, self.files)]
+        return {secret for values in tables for secret in _secrets_in(values)}
 
 
-def _secrets_in(table: dict[str, Any]) -> Iterator[str]:
-    for name, value in table.items():
+def _secrets_in(values: dict[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
         if isinstance(value, dict):
             yield from _secrets_in(value)
         elif isinstance(value, str) and _SECRET_NAME.search(name):
@@ -50,10 +50,13 @@ def _secrets_in(table: dict[str, Any]) -> Iterator[str]:
 def read_table(path: Path, parse: Callable[[str], Any] = json.loads) -> dict[str, Any]:
     """One of the agent's own files. If it is absent or broken, complaining is the agent's job."""
     try:
-        table = parse(path.read_text(encoding="utf-8-sig"))
+        return table(parse(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError):
         return {}
-    return table if isinstance(table, dict) else {}
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def exported(keys: Keys, *variables: str) -> dict[str, str]:

@@ -1,0 +1,143 @@
+"""The environment and settings that keep Claude Code on its lane, with only the project's setup."""
+
+import glob
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from canaryone.agents.driver import Brief
+from canaryone.agents.home import impersonal_environment, loopback_unproxied, real_home
+from canaryone.agents.login import Login, exported, read_table, table
+from canaryone.agents.program import PATIENCE_MS
+
+_PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
+_CREDENTIALS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")
+_GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS")
+_CLOUDS = (
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_GATEWAY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+)
+_CLOUD_CREDENTIALS = (
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)
+_ROUTING = (*_CREDENTIALS, *_GATEWAY, *_CLOUDS, "ANTHROPIC_UNIX_SOCKET")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+_MODEL_VARIABLE = re.compile(r"(ANTHROPIC|CLAUDE_CODE)_\w*MODEL")
+_MODEL_ALIASES = tuple(f"ANTHROPIC_DEFAULT_{alias}_MODEL" for alias in ("HAIKU", "SONNET", "OPUS", "FABLE"))
+_QUIET = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_ENABLE_TELEMETRY": "0",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+}
+# Skipping permissions altogether is refused to root, so the tools that would ask are named.
+_ALLOWED_TOOLS = "Agent Bash Edit Monitor NotebookEdit Read Skill WebFetch WebSearch Workflow Write"
+_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/**")
+# Its own ten retries take three minutes, which would pass for a slow agent.
+_NATIVE_RETRIES = "4"
+
+
+def own_login(brief: Brief) -> Login:
+    """The login that Claude Code would use in the user's shell; failing that, a key that we hold."""
+    chosen = brief.env.get("CLAUDE_CONFIG_DIR")
+    folder = Path(chosen) if chosen else real_home(brief) / ".claude"
+    file = Path(brief.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder) / ".credentials.json"
+    gateway, credentials = exported(brief.keys, *_GATEWAY), exported(brief.keys, *_CREDENTIALS)
+    personal = read_table(folder / "settings.json")
+    personal_env = table(personal.get("env"))
+    if _uses_a_cloud(brief.keys.environment) or _uses_a_cloud(personal_env):
+        return Login(exported(brief.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",), personal=True)
+    if personal.get("apiKeyHelper") or any(personal_env.get(name) for name in (*_CREDENTIALS, *_GATEWAY)):
+        return Login(gateway | credentials, (file, folder / "settings.json"), personal=True)
+    if credentials:
+        return Login(gateway | credentials)
+    if token := brief.keys.get("CLAUDE_CODE_OAUTH_TOKEN"):
+        return Login(gateway | {token.variable: token.value})
+    if "claudeAiOauth" in read_table(file):
+        return Login(gateway, (file,))
+    # A key in .env is often the app's. Someone who has logged in does not expect it to be billed.
+    account = read_table((folder if chosen else real_home(brief)) / ".claude.json")
+    logged_in = "oauthAccount" in account or "primaryApiKey" in account
+    if not logged_in and (key := brief.keys.get("ANTHROPIC_API_KEY")):
+        return Login(gateway | {key.variable: key.value})
+    return Login(gateway, personal=True)
+
+
+def _uses_a_cloud(env: Mapping[str, Any]) -> bool:
+    return any(str(env.get(name, "")).lower() in ("1", "true", "yes", "on") for name in _CLOUDS)
+
+
+def environment(brief: Brief, login: Login) -> dict[str, str]:
+    env = dict(brief.env) if login.personal else _fresh_environment(brief, login)
+    if not brief.base_url:
+        return {"CLAUDE_CODE_MAX_RETRIES": _NATIVE_RETRIES} | env | _QUIET | login.variables
+    if brief.model and "claude" not in brief.model:
+        # Deferred tools and context edits need Anthropic's own models.
+        env.setdefault("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1")
+    unrouted = {name: value for name, value in env.items() if name not in _ROUTING}
+    return unrouted | _QUIET | _through_proxy(brief)
+
+
+def _fresh_environment(brief: Brief, login: Login) -> dict[str, str]:
+    env = impersonal_environment(brief, _PREFIXES)
+    env["CLAUDE_CONFIG_DIR"] = f"{env['HOME']}/.claude"
+    if login.files:
+        # Renewing a token spends the old one, so a copy of the file would log the user out.
+        return env | {"CLAUDE_SECURESTORAGE_CONFIG_DIR": str(login.files[0].parent)}
+    # With this, Claude Code ignores every address and key in the project's `env`, and its models too.
+    env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
+    project_env = table(read_table(brief.cwd / ".claude" / "settings.json").get("env"))
+    return env | {name: str(model) for name, model in project_env.items() if _MODEL_VARIABLE.fullmatch(name)}
+
+
+def _through_proxy(brief: Brief) -> dict[str, str]:
+    return {
+        "ANTHROPIC_BASE_URL": brief.base_url or "",
+        "ANTHROPIC_API_KEY": brief.key or "",
+        # It changes the start of each prompt, which defeats other providers' caches.
+        "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "API_TIMEOUT_MS": str(PATIENCE_MS),
+        "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
+        **loopback_unproxied(brief.env),
+        **(dict.fromkeys(_MODEL_ALIASES, brief.model) if brief.model else {}),
+    }
+
+
+def settings(brief: Brief, login: Login, env: Mapping[str, str]) -> dict[str, Any]:
+    """These outrank the project's settings, whose `env` outranks the process's own."""
+    inside = [folder for folder in (brief.cwd, *brief.cwd.parents) if folder.is_relative_to(brief.root)]
+    above = sorted({*brief.root.parents, *brief.root.resolve().parents})
+    servers = _mcp_servers(inside)
+    # No rule allows every MCP server, so each is named.
+    allowed = [*_ALLOWED_TOOLS.split(), *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in servers)]
+    return {
+        "env": _QUIET | _pinned_route(login, env) | (_through_proxy(brief) if brief.base_url else {}),
+        # Web search runs on Anthropic's servers, so lanes could not be compared with it.
+        "permissions": {"allow": allowed, "deny": ["WebSearch"] if brief.base_url else []},
+        "claudeMdExcludes": [str(Path(glob.escape(str(up)), name)) for up in above for name in _INSTRUCTIONS],
+        "disabledMcpjsonServers": [name for name in _mcp_servers(above) if name not in servers],
+        **({} if login.personal else {"apiKeyHelper": ""}),
+    }
+
+
+def _pinned_route(login: Login, env: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that steers calls, as it stands. A real key is left out, since this goes in a file."""
+    if login.personal:
+        return {}
+    secrets = login.secrets()
+    return {name: value for name in (*_ROUTING, *_PROXIES) if (value := env.get(name, "")) not in secrets}
+
+
+def _mcp_servers(folders: Iterable[Path]) -> list[str]:
+    return [name for folder in folders for name in table(read_table(folder / ".mcp.json").get("mcpServers"))]
