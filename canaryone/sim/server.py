@@ -15,7 +15,7 @@ from canaryone.wire.estimate import estimate_input
 from canaryone.wire.model import Failure, Json, Protocol, Request, WireError
 
 NO_RULE = "sim_no_rule"
-"""The error code of a request that no rule matches. Its status is 501: the script's fault, not the agent's."""
+"""The error code of a request that no rule matches. Its status, 501, keeps the blame off the agent."""
 
 _COUNT_TOKENS = "/v1/messages/count_tokens"
 _PROTOCOLS: dict[str, Protocol] = {
