@@ -239,7 +239,8 @@ class Decoder(ABC):
         self._next_block()
         usable = pending.id and pending.id not in self._call_ids
         call_id = pending.id if usable else f"call_{os.urandom(12).hex()}"
-        call = ToolCall(call_id, pending.name, "".join(pending.pieces).strip() or "{}")
+        arguments = "".join(pending.pieces)
+        call = ToolCall(call_id, pending.name, arguments if arguments.strip() else "{}")
         self._call_ids.add(call_id)
         self._reply.parts.append(call)
         self._events.append(call)

@@ -38,7 +38,7 @@ def custom_tool(spec: Json, namespace: str | None = None) -> Tool:
     about = "The tool's whole input, as plain text."
     grammar = dig(spec, "format", "grammar") or spec.get("format")
     if definition := dig(grammar, "definition"):
-        about += f" It must match this {grammar.get('syntax')} grammar:\n{definition}"
+        about += f" It must match this {dig(grammar, 'syntax')} grammar:\n{definition}"
     schema = {
         "type": "object",
         "properties": {"input": {"type": "string", "description": about}},

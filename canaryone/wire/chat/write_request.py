@@ -89,7 +89,7 @@ def _mark_cache(messages: list[Json]) -> None:
     ]
     for message in [message for message in messages[:1] if message["role"] == "system"] + turn_ends[-2:]:
         if content := message["content"]:
-            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
             blocks[-1]["cache_control"] = claude.CACHE_MARK
             message["content"] = blocks
 

@@ -42,8 +42,6 @@ class MessagesDecoder(Decoder):
             self._close(event.get("index"))
         elif kind == "message_start":
             self._read_message(event["message"])
-            # Its output count is a placeholder, which would pass for the bill of a stream that is then cut.
-            self._usage.pop("output_tokens", None)
         elif kind == "message_delta":
             self._read_message({**event["delta"], "usage": event.get("usage")})
         elif kind == "message_stop":
@@ -111,7 +109,8 @@ class MessagesDecoder(Decoder):
             cache_read=read,
             cache_write=written,
             cache_write_1h=summed("cache_creation", "ephemeral_1h_input_tokens"),
-            output=summed("output_tokens"),
+            # Until the stop reason comes it is a placeholder, which would pass for a cut stream's bill.
+            output=summed("output_tokens") if self._reply.raw_stop else None,
             reasoning=summed("output_tokens_details", "thinking_tokens"),
         )
         self._reply.cost_usd = reported_cost(usage)

@@ -169,7 +169,7 @@ def _call(call: ToolCall, request: Request, index: int) -> Json:
 
 
 def _usage(usage: Usage) -> Json | None:
-    """Clients require every detail, so one that is unknown shows as 0. The meter reads the provider's reply."""
+    """Clients need every detail, so an unknown one shows as 0. The meter reads the provider's reply."""
     if usage.input is None or usage.output is None:
         return None
     return {
