@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from canaryone.agents.driver import Brief
-from canaryone.agents.home import impersonal_environment, loopback_unproxied, real_home
+from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.agents.program import PATIENCE_MS
 
@@ -32,7 +32,9 @@ _CLOUD_CREDENTIALS = (
     "GOOGLE_APPLICATION_CREDENTIALS",
 )
 _ROUTING = (*_CREDENTIALS, *_GATEWAY, *_CLOUDS, "ANTHROPIC_UNIX_SOCKET")
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy")
+_PROXIES = [
+    name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
+]
 _MODEL_VARIABLE = re.compile(r"(ANTHROPIC|CLAUDE_CODE)_\w*MODEL")
 _MODEL_ALIASES = tuple(f"ANTHROPIC_DEFAULT_{alias}_MODEL" for alias in ("HAIKU", "SONNET", "OPUS", "FABLE"))
 _QUIET = {
@@ -109,7 +111,6 @@ def _through_proxy(brief: Brief) -> dict[str, str]:
         "CLAUDE_CODE_MAX_RETRIES": "0",
         "API_TIMEOUT_MS": str(PATIENCE_MS),
         "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
-        **loopback_unproxied(brief.env),
         **(dict.fromkeys(_MODEL_ALIASES, brief.model) if brief.model else {}),
     }
 

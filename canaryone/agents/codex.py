@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from canaryone.agents.driver import AgentReport, Brief, Launch
-from canaryone.agents.home import impersonal_environment, loopback_unproxied, real_home
+from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.agents.program import PATIENCE_MS, events, refused_to_start, version_of
 from canaryone.providers.tokens import Tokens
@@ -90,7 +90,7 @@ def _environment(brief: Brief, login: Login) -> dict[str, str]:
         # Renewing a token spends the old one, so a copy of the file would log the user out.
         (folder / file.name).symlink_to(file.absolute())
     if brief.key:
-        env |= {_PROXY_KEY: brief.key, **loopback_unproxied(env)}
+        env[_PROXY_KEY] = brief.key
     return env | login.variables
 
 

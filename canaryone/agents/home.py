@@ -1,6 +1,5 @@
 """The environment of a coding agent: the user's toolchains, and nothing else of theirs."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from canaryone.agents.driver import Brief
@@ -16,7 +15,6 @@ _TOOLCHAINS = """
 """
 # The user's own git settings could sign, run hooks or hand out credentials.
 _GIT_CONFIG = "[user]\n\tname = canaryone\n\temail = agent@canaryone.invalid\n"
-_LOOPBACK = ("127.0.0.1", "localhost")
 
 
 def real_home(brief: Brief) -> Path:
@@ -45,10 +43,3 @@ def _fresh_home(brief: Brief) -> Path:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).symlink_to(real / name)
     return home
-
-
-def loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:
-    """Both agents would send even loopback requests to HTTP_PROXY."""
-    listed = f"{env.get('NO_PROXY', '')},{env.get('no_proxy', '')}".split(",")
-    hosts = ",".join(dict.fromkeys(host for host in (*listed, *_LOOPBACK) if host))
-    return {"NO_PROXY": hosts, "no_proxy": hosts}
