@@ -60,22 +60,26 @@ class Weaver:
         system, messages = _split(request)
         # contexts[i] stands for all that the client wrote before message i.
         contexts = list(accumulate(messages, _extended, initial=hash(system)))
-        index = self._take_in(messages, contexts, body.get("previous_response_id"))
+        replies = (
+            _reply_hash(message.parts) for message in reversed(messages) if message.role == "assistant"
+        )
+        question = ("asked", contexts[-1], next(replies, None))
+        if same := self._find([question]):
+            goes_on = same.reply.error and self._is_last(same)
+            index = same.thread if goes_on else self._start("retry", same.thread, same.turns - 1)
+        else:
+            index = self._take_in(messages, contexts, body.get("previous_response_id"))
         self._describe(self.transcript.threads[index], request, system)
         place = self._append(index, reply.parts)
         place.reply.call, place.reply.error = number, reply.error.message if reply.error else None
         results = [("result", call_id) for call_id in place.uses]
-        for mark in (*_marks(contexts[-1], reply.parts), ("asked", contexts[-1]), ("id", reply.id), *results):
+        for mark in (*_marks(contexts[-1], reply.parts), question, ("id", reply.id), *results):
             self._places[mark].append(place)
         self._seen.update(hash(text) for message in messages for text in _user_texts(message))
         self._scratchpad = (messages[0].text, place) if len(messages) == 1 else None
 
     def _take_in(self, messages: list[Message], contexts: list[int], previous_id: object) -> int:
         """Store what is new in a request, and return the thread that its reply belongs to."""
-        if same := self._find([("asked", contexts[-1])]):
-            if same.reply.error and self._is_last(same):
-                return same.thread
-            return self._start("retry", same.thread, same.turns - 1)
         place, earlier, news = self._hook(messages, contexts, previous_id)
         summary = [Text(text) for old in earlier for text in _user_texts(old) if hash(text) not in self._seen]
         if place is None:
@@ -181,9 +185,13 @@ def _identity(part: Part) -> str:
 
 def _marks(context: int, parts: Sequence[Part]) -> list[Hashable]:
     """This reply to this history; this reply to an edited history; an edited reply to this history."""
-    calls = tuple((part.id, part.name) for part in parts if isinstance(part, ToolCall))
-    reply = hash(calls or "".join(_text(parts).split()))
+    reply = _reply_hash(parts)
     return [(context, reply), ("reply", reply), ("context", context)]
+
+
+def _reply_hash(parts: Sequence[Part]) -> int:
+    calls = tuple((part.id, part.name) for part in parts if isinstance(part, ToolCall))
+    return hash(calls or "".join(_text(parts).split()))
 
 
 def _user_texts(message: Message) -> list[str]:

@@ -56,6 +56,16 @@ def test_asking_an_answered_question_again_starts_a_thread():
     assert outline(second) == ["{}", "Go on.", "Done."]
 
 
+def test_two_samples_of_one_prompt_each_keep_their_own_thread():
+    log = []
+    left, right = Conversation(log=log).say("Left."), Conversation(log=log).say("Right.")
+    left.hear("Why?").say("Port.")
+    right.hear("Why?").say("Starboard.")
+    first, second = build_transcript(log).threads
+    assert outline(first) == ["Fix it.", "Left.", "Why?", "Port."]
+    assert outline(second) == ["Right.", "Why?", "Starboard."]
+
+
 def test_going_back_to_an_earlier_turn_branches():
     talk = Conversation().say("One.").hear("Left.").say("Two.")
     del talk.history[2:]
