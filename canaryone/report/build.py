@@ -1,0 +1,136 @@
+"""From what a run stored to its result, and from that to the files of its report."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+from canaryone.errors import Exit
+from canaryone.proxy.call import Call
+from canaryone.report import caveats
+from canaryone.report.headline import sum_up
+from canaryone.report.ranking import best_first, rank, route_gaps
+from canaryone.report.result import Result, Spending, TrialResult, render_json
+from canaryone.report.standings import Standings
+from canaryone.store.atomic import write_atomically
+from canaryone.store.manifest import Conclusion, Manifest
+from canaryone.store.records import Trial
+from canaryone.store.run_folder import RunFolder
+
+
+def build_result(
+    run: RunFolder, manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion | None
+) -> Result:
+    """Without a conclusion, the run was killed or is still going, and is shown as interrupted."""
+    conclusion = conclusion or _interrupted(manifest, trials)
+    standings = Standings(manifest, trials, conclusion)
+    lanes = best_first(standings.lanes())
+    result = Result(
+        run_id=manifest.run_id,
+        run_dir=str(run.path),
+        command=manifest.command,
+        exit_code=conclusion.exit_code,
+        verdict="incomplete",
+        headline="",
+        config=manifest.config,
+        commit=manifest.commit,
+        baseline_ref=manifest.baseline_ref,
+        shard=manifest.shard,
+        started_at=manifest.started_at,
+        duration_s=max(0, conclusion.finished_at - manifest.started_at),
+        problems=conclusion.problems,
+        changes=conclusion.changes,
+        accepted=conclusion.accepted,
+        blame=conclusion.blame,
+        warnings=[],
+        notes=[],
+        written=conclusion.written,
+        spend=_spending(manifest, trials, conclusion),
+        judge=manifest.judge,
+        ranking=None if manifest.shard else rank(lanes),
+        families=route_gaps(lanes),
+        tasks=manifest.tasks,
+        lanes=lanes,
+        cells=standings.cells(),
+        trials=[_trial_result(trial) for trial in trials],
+        history=conclusion.history,
+    )
+    result.verdict, result.headline = sum_up(result)
+    result.warnings = list(caveats.warnings(result))
+    result.notes = [*conclusion.notes, *caveats.notes(result)]
+    return result
+
+
+def write_report(run: RunFolder, result: Result, trials: Sequence[Trial]) -> None:
+    from canaryone.report.html import render_html
+
+    write_atomically(run.result, render_json(result).encode() + b"\n")
+    write_atomically(run.report, render_html(run, result, trials).encode())
+
+
+def _interrupted(manifest: Manifest, trials: Sequence[Trial]) -> Conclusion:
+    cells = {trial.cell for trial in trials} if manifest.shard else product(manifest.tasks, manifest.lanes)
+    return Conclusion(
+        exit_code=Exit.INTERRUPTED,
+        finished_at=max((t.started_at + t.duration_s for t in trials), default=manifest.started_at),
+        problems=[
+            "This run was killed, or is still going. "
+            f"If it was killed, continue it with `canaryone {manifest.command} --resume`."
+        ],
+        unfinished=list(cells),
+        other_cost_usd=None,
+    )
+
+
+def _trial_result(trial: Trial) -> TrialResult:
+    replies = [call for call in trial.calls if call.protocol] or trial.calls
+    spend = trial.spend
+    return TrialResult(
+        id=trial.id,
+        task=trial.task,
+        lane=trial.lane,
+        status=trial.status,
+        reason=trial.reason,
+        calls=len(trial.calls),
+        cost_usd=spend.cost_usd,
+        judge=trial.score.total if trial.score else None,
+        ttft_ms=next((call.ttft_ms for call in replies if call.ttft_ms is not None), None),
+        stop=replies[-1].stop if replies else None,
+        input_tokens=spend.input_tokens,
+        cache_read_tokens=spend.cache_read_tokens,
+        cache_write_tokens=spend.cache_write_tokens,
+        output_tokens=spend.output_tokens,
+        duration_s=trial.duration_s,
+        estimated=any(call.estimated for call in trial.calls),
+        narrated=trial.score is not None and trial.score.narrated,
+        unjudged=trial.unjudged,
+        tampered=trial.tampered,
+        notes=trial.notes,
+    )
+
+
+def _spending(manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion) -> Spending:
+    working = [cost for trial in trials for cost in _trial_costs(trial, manifest.lanes[trial.lane].native)]
+    judging = [cost for trial in trials for cost in _call_costs(trial.judge_calls)]
+    blaming = [conclusion.blame.cost_usd] if conclusion.blame else []
+    everything = [*working, *judging, *blaming, conclusion.other_cost_usd]
+    return Spending(
+        total_usd=_total(everything),
+        known_usd=sum(cost or 0 for cost in everything),
+        trials_usd=_total(working),
+        judge_usd=_total(judging),
+        blame_usd=_total(blaming),
+        other_usd=conclusion.other_cost_usd,
+        budget_usd=manifest.budget_usd,
+    )
+
+
+def _trial_costs(trial: Trial, native: bool) -> list[float | None]:
+    return [trial.spend.cost_usd] if native or trial.spend.cost_usd is not None else _call_costs(trial.calls)
+
+
+def _call_costs(calls: Iterable[Call]) -> list[float | None]:
+    """A call that failed before it used a token has no cost, rather than an unknown one."""
+    return [c.cost_usd for c in calls if c.cost_usd or c.input_tokens or c.output_tokens or not c.error]
+
+
+def _total(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else sum(cost or 0 for cost in costs)

@@ -1,0 +1,163 @@
+"""The sentences that every format shares: what went wrong and why, what could have been seen, the spend."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from canaryone.report import words
+from canaryone.report.headline import flagged, subject
+from canaryone.report.result import CellResult, LaneResult, Result, Tally
+from canaryone.store.manifest import Blame, Comparison
+
+MOST_REASONS = 3
+LONGEST_REASON = 300
+
+
+@dataclass(frozen=True)
+class Finding:
+    standing: CellResult | LaneResult
+    statement: str
+    evidence: list[str]
+    reasons: list[Tally]
+    """The trials' own words on why they did not pass."""
+
+    @property
+    def subject(self) -> str:
+        return subject(self.standing)
+
+
+def troubled(result: Result) -> list[CellResult | LaneResult]:
+    """What a reader should look at, worst first."""
+    if not result.compared:
+        return [cell for cell in result.cells if cell.passes < cell.runs or (cell.errors and not cell.runs)]
+    stuck = [cell for cell in result.cells if cell.verdict == "incomplete" and cell.errors]
+    return [*flagged(result, "fail"), *flagged(result, "warn"), *stuck]
+
+
+def heading(result: Result) -> str:
+    if not result.compared:
+        return "What did not pass"
+    return "What got worse" if result.verdict in ("fail", "warn") else "What went wrong"
+
+
+def explain(result: Result, standing: CellResult | LaneResult) -> Finding:
+    comparison = standing.comparison
+    if standing.verdict == "incomplete":
+        so_far = f"{words.rate(standing.rate)} so far" if standing.runs else "no result"
+        errors = f", {words.count(standing.errors, 'error')}" if standing.errors else ""
+        reasons = _commonest([*standing.error_reasons, *standing.reasons])
+        return Finding(standing, f"did not finish: {so_far}{errors}", [], reasons)
+    if comparison is None:
+        return Finding(standing, f"passed {words.rate(standing.rate)}", [], _commonest(standing.reasons))
+    evidence = [*_evidence(result, standing, comparison), *_changed(result, standing)]
+    return Finding(standing, _statement(comparison), evidence, _commonest(standing.reasons))
+
+
+def _commonest(reasons: list[Tally]) -> list[Tally]:
+    shown = [Tally(text=words.safe(r.text, LONGEST_REASON), count=r.count) for r in reasons[:MOST_REASONS]]
+    rest = sum(reason.count for reason in reasons[MOST_REASONS:])
+    return [*shown, Tally(text="other reasons", count=rest)] if rest else shown
+
+
+def _statement(comparison: Comparison) -> str:
+    before, now = words.rate(comparison.before), words.rate(comparison.now)
+    if comparison.check == "pass_rate":
+        return f"pass rate fell from {before} to {now}"
+    if comparison.check == "cost" and comparison.cost_ratio:
+        measure = "tokens per pass" if comparison.cost_basis == "tokens" else "$/pass"
+        weighted = "weighted " if comparison.weighted else ""
+        return f"{weighted}{measure} rose to {words.times_range(comparison.cost_ratio)} the snapshot's"
+    return f"passed {now}, against {before} in the snapshot"
+
+
+def _evidence(result: Result, standing: CellResult | LaneResult, comparison: Comparison) -> Iterator[str]:
+    recorded = comparison.recorded
+    if comparison.check == "cost":
+        yield f"Passes: {words.rate(comparison.before)} → {words.rate(comparison.now)}"
+        if recorded and recorded.usd_per_pass and standing.usd_per_pass:
+            yield f"Billed $/pass: {words.usd(recorded.usd_per_pass)} → {words.usd(standing.usd_per_pass)}"
+        if recorded and comparison.weighted:
+            yield f"Judge: {words.score(recorded.judge)} → {words.score(standing.judge)}"
+        if standing.narrated:
+            yield f"{words.count(standing.narrated, 'pass', 'passes')} called none of the tools on offer"
+    if isinstance(standing, LaneResult) and (worst := _furthest(result, standing.lane, comparison)):
+        yield f"Worst tasks: {words.listing(worst)}"
+
+
+def _furthest(result: Result, lane: str, pooled: Comparison) -> list[str]:
+    """The tasks that pulled a lane's pooled check down, worst first."""
+    moved = []
+    for found in (cell.comparison for cell in result.cells if cell.lane == lane and cell.comparison):
+        if pooled.check == "cost" and found.cost_ratio and found.cost_ratio.estimate > 1:
+            moved.append(
+                (found.cost_ratio.estimate, f"{found.task} ({words.times(found.cost_ratio.estimate)})")
+            )
+        elif pooled.check == "pass_rate" and found.drop and found.drop.estimate > 0:
+            counts = f"{found.before.passes}/{found.before.runs} → {found.now.passes}/{found.now.runs}"
+            moved.append((found.drop.estimate, f"{found.task} ({counts})"))
+    return [text for _, text in sorted(moved, key=lambda item: -item[0])]
+
+
+def _changed(result: Result, standing: CellResult | LaneResult) -> Iterator[str]:
+    if standing.verdict not in ("fail", "warn"):
+        return
+    changes = [
+        change.text
+        for change in result.changes
+        if (not change.lanes or standing.lane in change.lanes)
+        and (not change.tasks or isinstance(standing, LaneResult) or standing.task in change.tasks)
+    ]
+    yield f"Since the snapshot: {words.listing(changes) if changes else 'nothing in its fingerprint changed'}"
+
+
+def blame_text(blame: Blame) -> str:
+    unnamed = [path for path in blame.files if path not in blame.explanation]
+    return blame.explanation + (f" Files: {words.listing(unnamed, 10)}." if unnamed else "")
+
+
+def sensitivity(result: Result) -> str | None:
+    """What a pass is worth: the fall that it would probably have caught in its weakest lane and cell."""
+    if result.verdict not in ("pass", "warn"):
+        return None
+    lanes = [lane.comparison.detectable_drop for lane in result.lanes if lane.comparison]
+    cells = [cell.comparison.detectable_drop for cell in result.cells if cell.comparison]
+    reach = [
+        f"{words.points(max(filter(None, drops)))} points {where}"
+        for drops, where in (
+            (lanes if len(result.tasks) > 1 else [], "across a lane"),
+            (cells, "in one task"),
+        )
+        if any(drops)
+    ]
+    if not reach:
+        return "With so few trials, this run would probably have missed any fall in pass rate."
+    text = f"This run would probably have caught a fall in pass rate of {', or '.join(reach)}."
+    if blind := cells.count(None):
+        text += f" That leaves out {words.count(blind, 'cell')} with too little evidence to fail alone."
+    return text
+
+
+def amount_spent(result: Result) -> str:
+    spend = result.spend
+    if spend.total_usd is not None:
+        return words.usd(spend.total_usd)
+    return f"at least {words.usd(spend.known_usd)}" if spend.known_usd else "an unknown amount"
+
+
+def spend_marks(result: Result) -> list[str]:
+    """What kind of dollars these are."""
+    kinds = {
+        "simulated": [lane.simulated for lane in result.lanes],
+        "agent-reported": [lane.native for lane in result.lanes],
+    }
+    marks = [kind if all(lanes) else f"partly {kind}" for kind, lanes in kinds.items() if any(lanes)]
+    return [*marks, "partly estimated"] if any(lane.traffic.estimated for lane in result.lanes) else marks
+
+
+def spend_text(result: Result) -> str:
+    spend = result.spend
+    marks = f" ({', '.join(kinds)})" if (kinds := spend_marks(result)) else ""
+    budget = "" if spend.budget_usd is None else f" of a {words.usd(spend.budget_usd)} budget"
+    work = f"{words.count(len(result.trials), 'trial')} in {words.duration(result.duration_s)}"
+    shares = {"the judge": spend.judge_usd, "blame": spend.blame_usd}
+    apart = ", ".join(f"{name} {words.usd(cost)}" for name, cost in shares.items() if cost != 0)
+    return f"Spent {amount_spent(result)}{marks}{budget} on {work}{f'; of that, {apart}' if apart else ''}."

@@ -1,0 +1,104 @@
+"""The run in one line, which must be true for every command and exit code."""
+
+from collections.abc import Sequence
+
+from canaryone.errors import Exit
+from canaryone.report import words
+from canaryone.report.result import CellResult, LaneResult, Result, RunVerdict
+
+
+def sum_up(result: Result) -> tuple[RunVerdict, str]:
+    if result.exit_code == Exit.REGRESSION:
+        return "fail", _regression(result) + _unfinished(result, "; ")
+    if result.exit_code != Exit.OK:
+        return "incomplete", _stopped(result)
+    if not result.compared:
+        return "done", _finished(result)
+    if not any(cell.runs for cell in result.cells):
+        return "incomplete", "No verdict: no trial finished"
+    accepted = f", with {words.count(len(result.accepted), 'accepted change')}" if result.accepted else ""
+    if warned := flagged(result, "warn"):
+        return "warn", f"Passed with {words.count(len(warned), 'warning')}{accepted}: {_subjects(warned)}"
+    return "pass", f"No regression in {_scope(result)}{accepted}{_unfinished(result, '; ')}"
+
+
+def flagged(result: Result, verdict: str) -> list[CellResult | LaneResult]:
+    """The cells with this verdict, and the lanes that have it for a reason that none of their cells gives."""
+    cells = [cell for cell in result.cells if cell.verdict == verdict]
+    explained = {(cell.lane, _check(cell)) for cell in cells}
+    lanes = [lane for lane in result.lanes if lane.verdict == verdict and lane.comparison]
+    return [*(lane for lane in lanes if (lane.lane, _check(lane)) not in explained), *cells]
+
+
+def subject(standing: CellResult | LaneResult) -> str:
+    return (
+        f"{standing.task} on {standing.lane}" if isinstance(standing, CellResult) else f"lane {standing.lane}"
+    )
+
+
+def _check(standing: CellResult | LaneResult) -> str | None:
+    return standing.comparison.check if standing.comparison else None
+
+
+def _regression(result: Result) -> str:
+    if failed := flagged(result, "fail"):
+        return f"Regression: {_subjects(failed)}"
+    warned = flagged(result, "warn")
+    return f"Failed on {words.count(len(warned), 'warning')}: {_subjects(warned)}" if warned else "Regression"
+
+
+def _subjects(standings: Sequence[CellResult | LaneResult]) -> str:
+    """What got worse, and in what way."""
+    dearer = [standing for standing in standings if _check(standing) == "cost"]
+    fallen = [standing for standing in standings if _check(standing) != "cost"]
+    parts = [("pass rate fell", fallen), ("cost per pass rose", dearer)]
+    return "; ".join(f"{what} for {_names(where)}" for what, where in parts if where)
+
+
+def _names(standings: Sequence[CellResult | LaneResult]) -> str:
+    whole = [standing.lane for standing in standings if isinstance(standing, LaneResult)]
+    cells = [standing for standing in standings if isinstance(standing, CellResult)]
+    names = [_few(whole, "lane", "lane " if len(whole) == 1 else "lanes ")] if whole else []
+    if cells:
+        tasks, lanes = [cell.task for cell in cells], [cell.lane for cell in cells]
+        # Naming both would claim every pairing of them.
+        paired = len(set(tasks)) * len(set(lanes)) == len(cells)
+        where = _few(lanes, "lane") if paired else words.count(len(set(lanes)), "lane")
+        names.append(f"{_few(tasks, 'task')} {'on' if paired else 'across'} {where}")
+    return " and ".join(names)
+
+
+def _few(names: Sequence[str], noun: str, prefix: str = "") -> str:
+    distinct = list(dict.fromkeys(names))
+    return prefix + words.listing(distinct) if len(distinct) <= 2 else words.count(len(distinct), noun)
+
+
+def _stopped(result: Result) -> str:
+    causes = {Exit.BUDGET: "The budget ran out", Exit.INTERRUPTED: "Interrupted"}
+    cause = causes.get(Exit(result.exit_code))
+    if not result.compared:
+        return (cause or "Could not finish") + _unfinished(result, ": ")
+    if failed := flagged(result, "fail"):
+        return f"{cause or 'Could not finish'}, but {_subjects(failed)}"
+    return (f"{cause} before a verdict" if cause else "No verdict") + _unfinished(result, ": ")
+
+
+def _finished(result: Result) -> str:
+    if result.shard:
+        share = (
+            f"Shard {result.shard[0]}/{result.shard[1]} finished {words.count(len(result.trials), 'trial')}"
+        )
+        return f"{share}; merge the shards for the {'verdict' if result.command == 'test' else 'result'}"
+    passes, runs = sum(lane.passes for lane in result.lanes), sum(lane.runs for lane in result.lanes)
+    verb = "Recorded" if result.command == "record" else "Ran"
+    passed = f"{passes:,} of {words.count(runs, 'trial')} passed"
+    return f"{verb} {_scope(result)}: {passed}{_unfinished(result, '; ')}"
+
+
+def _scope(result: Result) -> str:
+    return f"{words.count(len(result.tasks), 'task')} on {words.count(len(result.lanes), 'lane')}"
+
+
+def _unfinished(result: Result, joint: str) -> str:
+    number = sum(cell.verdict == "incomplete" for cell in result.cells)
+    return f"{joint}{number:,} of {words.count(len(result.cells), 'cell')} did not finish" if number else ""

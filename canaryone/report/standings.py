@@ -1,0 +1,126 @@
+"""Each cell's and each lane's verdict and figures."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+from canaryone.gate import Cell, Outcome, figures
+from canaryone.report.result import CellResult, LaneResult, Standing
+from canaryone.report.traffic import summarise_traffic, tally
+from canaryone.store.manifest import Comparison, Conclusion, Manifest, Verdict
+from canaryone.store.records import Trial
+
+TrialsByTask = Mapping[str, Sequence[Trial]]
+
+_WORST_FIRST = ("fail", "warn", "incomplete", "flaky", "pass")
+
+
+def severity(standing: Standing) -> tuple[int, float]:
+    """A sort key: by verdict, then by how far the pass rate fell or how low it is."""
+    comparison = standing.comparison
+    fall = comparison.drop.estimate if comparison and comparison.drop else -(standing.pass_rate or 0)
+    return _WORST_FIRST.index(standing.verdict), -fall
+
+
+class Standings:
+    def __init__(self, manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion) -> None:
+        self._manifest = manifest
+        self._compared = manifest.command == "test" and manifest.shard is None
+        self._comparisons = {(found.task, found.lane): found for found in conclusion.comparisons}
+        self._unfinished: set[Cell] = set(conclusion.unfinished)
+        self._trials: dict[str, dict[str, list[Trial]]] = defaultdict(dict)
+        for trial in trials:
+            self._trials[trial.lane].setdefault(trial.task, []).append(trial)
+        # A shard's manifest names every task and lane, but only some of their cells are its own.
+        for task, lane in product(manifest.tasks, manifest.lanes):
+            if manifest.shard is None or (task, lane) in self._unfinished:
+                self._trials[lane].setdefault(task, [])
+
+    def cells(self) -> list[CellResult]:
+        cells = [
+            CellResult(task=task, **self._standing(task, lane, {task: self._trials[lane][task]}))
+            for task, lane in product(self._manifest.tasks, self._manifest.lanes)
+            if task in self._trials[lane]
+        ]
+        return sorted(cells, key=severity)
+
+    def lanes(self) -> list[LaneResult]:
+        judged = any(
+            trial.score for by_task in self._trials.values() for trial in _counted(_flatten(by_task))
+        )
+        return [self._lane(name, judged) for name in self._manifest.lanes if self._trials[name]]
+
+    def _lane(self, name: str, others_judged: bool) -> LaneResult:
+        by_task = self._trials[name]
+        lane = LaneResult(
+            **self._standing(None, name, by_task),
+            **dict(self._manifest.lanes[name]),
+            tokens_per_trial=_tokens_per_trial(by_task),
+            complete=all(_counted(by_task.get(task, ())) for task in self._manifest.tasks),
+            unranked=None,
+            traffic=summarise_traffic(_flatten(by_task)),
+        )
+        if not lane.complete:
+            lane.unranked = "not every task has a result"
+        elif lane.weighted_usd_per_pass is None:
+            lane.unranked = "no known price" if lane.passes else "no pass"
+        elif others_judged and lane.judge is None:
+            lane.unranked = "unjudged"
+        return lane
+
+    def _standing(self, task: str | None, lane: str, by_task: TrialsByTask) -> dict[str, Any]:
+        trials = _flatten(by_task)
+        found = figures({name: [*map(_outcome, _counted(its))] for name, its in by_task.items()})
+        comparison = self._comparisons.get((task, lane)) if self._compared else None
+        return {
+            "lane": lane,
+            "verdict": self._verdict(comparison, lane, by_task),
+            "passes": found.pass_rate.passes,
+            "runs": found.pass_rate.runs,
+            "errors": len(trials) - found.pass_rate.runs,
+            "pass_rate": found.pass_rate.interval and found.pass_rate.interval.estimate,
+            "pass_interval": found.pass_rate.interval,
+            "usd_per_trial": found.usd_per_trial,
+            "usd_per_pass": found.usd_per_pass,
+            "judge": found.judge,
+            "weighted_usd_per_pass": found.weighted_usd_per_pass,
+            "weighted_interval": found.weighted_interval,
+            "narrated": sum(t.status == "pass" and t.score is not None and t.score.narrated for t in trials),
+            "reasons": tally(trial.reason for trial in trials if trial.status == "fail"),
+            "error_reasons": tally(trial.reason for trial in trials if trial.status == "error"),
+            "comparison": comparison,
+        }
+
+    def _verdict(self, comparison: Comparison | None, lane: str, by_task: TrialsByTask) -> Verdict:
+        if self._compared:
+            return comparison.verdict if comparison else "incomplete"
+        if any((task, lane) in self._unfinished or not _counted(its) for task, its in by_task.items()):
+            return "incomplete"
+        statuses = {trial.status for trial in _counted(_flatten(by_task))}
+        return "flaky" if len(statuses) > 1 else "pass" if "pass" in statuses else "fail"
+
+
+def _flatten(by_task: TrialsByTask) -> list[Trial]:
+    return [trial for trials in by_task.values() for trial in trials]
+
+
+def _counted(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.status != "error"]
+
+
+def _outcome(trial: Trial) -> Outcome:
+    return Outcome(trial.status == "pass", trial.spend.cost_usd, trial.score.total if trial.score else None)
+
+
+def _tokens_per_trial(by_task: TrialsByTask) -> float | None:
+    """Tasks weigh equally, as in the cost per trial that this is set beside."""
+    means = []
+    for trials in filter(None, map(_counted, by_task.values())):
+        spends = [trial.spend for trial in trials]
+        known = [s.input_tokens + (s.output_tokens or 0) for s in spends if s.input_tokens is not None]
+        if not known:
+            return None
+        means.append(fmean(known))
+    return fmean(means) if means else None

@@ -1,0 +1,107 @@
+"""Numbers and text as every format shows them."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from canaryone.gate import Interval, Rate
+
+UNKNOWN = "unknown"
+NOTHING = "–"
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def safe(text: str, limit: int | None = None) -> str:
+    """One line on which neither a terminal nor a job log acts. Control characters are spelled out."""
+    if limit is not None and len(text) > limit:
+        text = text[: limit - 1] + "…"
+    text = re.sub(r"[\t\r\n]+", " ", text).strip()
+    text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return defuse(text.replace("##[", "## ["))
+
+
+def defuse(line: str) -> str:
+    """GitHub runs a log line that starts with `::` as a command, however far it is indented."""
+    return line.replace("::", "\\::", 1) if line.lstrip().startswith("::") else line
+
+
+def usd(amount: float | None) -> str:
+    """Three significant digits below a dollar, so that a small cost never reads as free."""
+    if amount is None:
+        return UNKNOWN
+    if amount <= 0:
+        return "$0"
+    decimals = max(2, 2 - math.floor(math.log10(float(f"{amount:.3g}"))))
+    whole, fraction = f"{amount:,.{decimals}f}".split(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+def points(share: float) -> int:
+    """A share in hundredths. Only none reads as 0, and only all as 100."""
+    rounded = round(share * 100)
+    return min(max(rounded, 1), 99) if 1e-9 < share < 1 - 1e-9 else rounded
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{points(share)}%"
+
+
+def percent_range(interval: Interval) -> str:
+    return f"{points(interval.low)}–{points(interval.high)}%"
+
+
+def rate(value: Rate) -> str:
+    """Like `9/10 (60–98%)`."""
+    if value.interval is None:
+        return "no result"
+    return f"{value.passes}/{value.runs} ({percent_range(value.interval)})"
+
+
+def times(ratio: float | None) -> str:
+    if ratio is None:
+        return NOTHING
+    return ">999×" if ratio > 999 else f"{ratio:.{2 if ratio < 2 else 1 if ratio < 100 else 0}f}×"
+
+
+def times_range(ratio: Interval) -> str:
+    """Like `2.1× (1.80–2.4×)`."""
+    return f"{times(ratio.estimate)} ({times(ratio.low)[:-1]}–{times(ratio.high)})"
+
+
+def score(value: float | None) -> str:
+    # Rounding up would show 49.6 as a 50 that is marked as under 50.
+    return "unjudged" if value is None else str(math.floor(value + 1e-9))
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOTHING
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def milliseconds(value: float | None) -> str:
+    return duration(None if value is None else value / 1000)
+
+
+def tokens(number: float | None) -> str:
+    if number is None:
+        return UNKNOWN
+    if number < 10_000:
+        return f"{number:,.0f}"
+    return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.2f}M"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(items: Sequence[str], most: int = 3) -> str:
+    """Like `a, b and c`, or `a, b, c and 4 more`."""
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
