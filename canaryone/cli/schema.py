@@ -1,0 +1,12 @@
+import click
+
+
+@click.command()
+def command() -> None:
+    """Print the JSON Schema of canaryone.yaml.
+
+    Save it, and start the config with `# yaml-language-server: $schema=canaryone.schema.json`.
+    """
+    from canaryone.onboard.schema import config_schema
+
+    click.echo(config_schema(), nl=False)

@@ -1,0 +1,148 @@
+"""The scan from start to end, and what it found."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.mocks import find_mocks
+from canaryone.onboard.scan.repo import Repo, relative
+from canaryone.onboard.scan.routing import Bypass, unspoken, wiring_of
+from canaryone.onboard.scan.sdks import Sdk, find_uses
+from canaryone.onboard.scan.source import Place, Statement
+from canaryone.onboard.scan.spread import Mark, Spread, Trail
+from canaryone.workspace.checkout import Checkout
+
+Status = Literal["live", "bypass", "mocked", "none"]
+
+STATUS_WORDS: dict[Status, str] = {
+    "live": "calls a model",
+    "bypass": "bypasses the proxy",
+    "mocked": "mocks the model",
+    "none": "no LLM detected",
+}
+
+_TEST_FILE = re.compile(
+    r"/(?:test_[^/]*\.py|[^/]*_test\.py|tests\.py|[^/]*[._-](?:test|spec|eval)\.[cm]?[jt]sx?"
+    r"|(?:__tests__|tests?)/(?P<by_folder>[^/]*\.[cm]?[jt]sx?))$"
+)
+_DECLARES_TESTS = re.compile(r"^[ \t]*(?:await )?(?:Deno\.)?(?:test|it|describe|suite)\b[\w.]*\(", re.M)
+_A_TEST = re.compile(rf"^[ \t]*(?:async )?def test|{_DECLARES_TESTS.pattern}", re.M)
+
+
+@dataclass(frozen=True)
+class FoundTest:
+    path: str
+    """From the repository's root, like every path of the scan."""
+    status: Status = "none"
+    sdk: Sdk | None = None
+    evidence: Place | None = None
+    """The line that brings in the SDK, or that mocks it."""
+    trail: tuple[str, ...] = ()
+    """The files from the test to the SDK."""
+    env: dict[str, str] = field(default_factory=dict)
+    bypass: Bypass | None = None
+
+
+@dataclass(frozen=True)
+class Scan:
+    graph: Graph
+    folder: str
+    """The config's folder, from the repository's root."""
+    tests: list[FoundTest]
+
+    def having(self, *statuses: Status) -> list[FoundTest]:
+        return [test for test in self.tests if test.status in statuses]
+
+    def shown(self, path: str) -> str:
+        return relative(path, self.folder)
+
+    def where(self, place: Place) -> Place:
+        return replace(place, path=self.shown(place.path))
+
+
+def scan(folder: Path) -> Scan:
+    """Read the tests under `folder`. Outside git there are none that a trial could run."""
+    checkout = Checkout.of(folder)
+    repo = Repo.of(checkout) if checkout else Repo(folder, set())
+    inside = "/".join(folder.resolve().relative_to(repo.root.resolve()).parts)
+    prefix = f"{inside}/" if inside else ""
+    graph = Graph(
+        repo, sorted(path for path in repo.files if path.startswith(prefix) and _is_test(repo, path))
+    )
+    reader = _Reader(graph, inside)
+    return Scan(graph, inside, [reader.read(path) for path in graph.tests])
+
+
+def _is_test(repo: Repo, path: str) -> bool:
+    found = _TEST_FILE.search(f"/{path}")
+    if not found or not repo.text(path):
+        return False
+    return not found["by_folder"] or bool(_DECLARES_TESTS.search(repo.text(path)))
+
+
+class _Reader:
+    def __init__(self, graph: Graph, folder: str) -> None:
+        self.graph, self.folder = graph, folder
+        marks = list(find_uses(graph))
+        routable = [mark for mark in marks if mark.about.vendor]
+        # The first mark to reach a name keeps it, and an app that can use either kind of SDK can be routed.
+        self.routable = Spread(graph, routable)
+        self.uses = Spread(graph, marks) if len(routable) < len(marks) else self.routable
+        self.mocks = Spread(graph, find_mocks(graph, self.uses))
+        wirings = [(mark, wiring_of(graph, mark)) for mark in routable]
+        self.bypasses = Spread(graph, [each for _, wiring in wirings for each in wiring.bypasses])
+        self.env: dict[str, dict[str, str]] = defaultdict(dict)
+        for mark, wiring in wirings:
+            for test in self._tests_above(mark) if wiring.env else ():
+                self.env[test] |= wiring.env
+
+    def _tests_above(self, mark: Mark[Sdk]) -> list[str]:
+        files, seen = [mark.path], {mark.path}
+        for path in files:
+            files += (new := [each for each in self.graph.importers[path] if each not in seen])
+            seen.update(new)
+        return [path for path in files if path in self.graph.tests]
+
+    def read(self, path: str) -> FoundTest:
+        reaching = self._tests_among(path, self.uses.statements[path])
+        if not reaching:
+            return FoundTest(path)
+        mocked, everywhere = self.mocks.statements[path], self._mocked_everywhere(path)
+        live = [] if everywhere else [statement for statement in reaching if statement not in mocked]
+        if not live:
+            mock = everywhere or mocked[reaching[0]]
+            return self._found(self.uses.statements[path][reaching[0]], "mocked", self.mocks.place(mock))
+        routed = next(filter(None, map(self.routable.statements[path].get, live)), None)
+        trail = routed or self.uses.statements[path][live[0]]
+        found = self._found(trail, "live", self.uses.place(trail))
+        bypassing = next(filter(None, map(self.bypasses.statements[path].get, live)), None)
+        if routed and not bypassing:
+            return found
+        bypass = bypassing.mark.about if bypassing else unspoken(self.uses.place(trail), trail.mark.about)
+        shown = replace(bypass.place, path=relative(bypass.place.path, self.folder))
+        return replace(found, status="bypass", bypass=replace(bypass, place=shown))
+
+    def _found(self, trail: Trail[Sdk], status: Status, evidence: Place) -> FoundTest:
+        return FoundTest(
+            trail.path, status, trail.mark.about, evidence, tuple(trail.files()), self.env[trail.path]
+        )
+
+    def _tests_among(self, path: str, reaching: dict[Statement, Trail[Sdk]]) -> list[Statement]:
+        """The tests that reach a model. If only set-up code does, it is taken to act for them."""
+        ordered = sorted(reaching, key=lambda statement: statement.start)
+        return [statement for statement in ordered if _A_TEST.search(statement.text)] or ordered
+
+    def _mocked_everywhere(self, path: str) -> Trail[None] | None:
+        """A mock that no test has to ask for: one at the top of the file, or in an automatic fixture."""
+        for statement, trail in self.mocks.statements[path].items():
+            is_setup = not statement.defines - {"pytestmark", "server"}
+            if is_setup and not _A_TEST.search(statement.text):
+                return trail
+        for file in [path, *self.graph.imported_by(path)]:
+            for statement, trail in self.mocks.statements[file].items():
+                if "autouse" in statement.text and not _A_TEST.search(statement.text):
+                    return trail
+        return None

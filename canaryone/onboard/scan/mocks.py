@@ -1,0 +1,71 @@
+"""Find where tests replace the model. A patch of a clock or a database is no such place."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.sdks import Sdk, sdk_of
+from canaryone.onboard.scan.source import WHOLE, Import, Source
+from canaryone.onboard.scan.spread import Mark, Spread
+
+_PATCH = re.compile(
+    r"""\b(?:patch(?:\.object|\.multiple)?|setattr|spyOn|stub|mock\.method)\(\s*"""
+    r"""(?:["']([\w.]+)["']|([\w$.]+)\s*,\s*["'](\w+)["'])"""
+)
+_MODULE_MOCK = re.compile(
+    r"""\b(?:(?:jest|vi)\.(?:doMock|mock|unstable_mockModule)|mock\.module)\(\s*(?:import\()?["']([^"']+)"""
+)
+_STAND_IN = re.compile(
+    r"\b(?:(?:completions|messages|responses)\.(?:create|parse|stream)(?:\.return_value|\.side_effect|\.mock\w+|\s*=(?!=))"
+    r"|(?:Fake|Mock|Stub|Dummy|Scripted)\w*(?:LLM|Llm|Model|OpenAI|Anthropic|Completions|Messages)\w*"
+    r"|(?:client|llm)\s*[=:]\s*(?:\w+\.)?(?:Magic|Async)?Mock\(|(?:TestModel|FunctionModel|MockTransport)\("
+    r"|mock_response\s*=\s*[\"']|mark\.vcr|use_cassette|respx|httpx_mock|responses\.activate|aioresponses"
+    r"|nock\(|setupServer\(|stubGlobal\([\"']fetch|global(?:This)?\.fetch\s*=(?!=)|modules\[[\"'](?:openai|anthropic))"
+)
+_MODEL_WORD = re.compile(r"create|client|llm|chat|complet|invoke|generate|call|model|send|stream|post", re.I)
+_TEST_SUPPORT = re.compile(r"(?:^|[/_.])(?:tests?|specs?|mocks?|conftest|fixtures?|testing|e2e|evals?)[/_.]")
+
+
+def find_mocks(graph: Graph, uses: Spread[Sdk]) -> Iterator[Mark[None]]:
+    callers = _callers(graph, uses)
+    for path in _worth_reading(graph, uses):
+        source = graph.source(path)
+        offsets = [found.start() for found in _STAND_IN.finditer(source.code)]
+        offsets += _patches(source, callers)
+        offsets += _module_mocks(graph, source, uses)
+        yield from (Mark(path, offset, None) for offset in sorted(offsets))
+
+
+def _worth_reading(graph: Graph, uses: Spread[Sdk]) -> list[str]:
+    """The tests that reach a model, and the helpers that they import."""
+    tests = [path for path in graph.tests if uses.statements[path]]
+    helpers = (each for path in tests for each in graph.imported_by(path) if _TEST_SUPPORT.search(each))
+    return list(dict.fromkeys([*tests, *helpers]))
+
+
+def _callers(graph: Graph, uses: Spread[Sdk]) -> set[str]:
+    """The clients, and the functions and classes that lead to one, without the names of local modules."""
+    return {
+        name
+        for path, names in list(uses.names.items())
+        for name in names.keys() - _module_names(found for _, found in graph.local[path])
+    }
+
+
+def _module_names(imports: Iterable[Import]) -> set[str]:
+    return {local for found in imports for local, name in found.names.items() if name == WHOLE}
+
+
+def _patches(source: Source, callers: set[str]) -> Iterator[int]:
+    for found in _PATCH.finditer(source.code):
+        *owners, name = (found[1] or f"{found[2]}.{found[3]}").split(".")
+        on_a_caller = not callers.isdisjoint(owners) and _MODEL_WORD.search(name)
+        if name in callers or on_a_caller or (owners and owners[0] in ("openai", "anthropic", "litellm")):
+            yield found.start()
+
+
+def _module_mocks(graph: Graph, source: Source, uses: Spread[Sdk]) -> Iterator[int]:
+    for found in _MODULE_MOCK.finditer(source.code):
+        local = source.language.resolve(source.path, Import(found[1], {}, 0, 0))
+        if sdk_of(found[1]) or found[1] == "ai" or any(uses.names[path] for path, _ in local):
+            yield found.start()

@@ -1,0 +1,190 @@
+"""Will an app's calls reach the proxy? Trace the address and the key that each client is given."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.sdks import ENDPOINT, PLAIN_HTTP, Sdk
+from canaryone.onboard.scan.source import Place, Source
+from canaryone.onboard.scan.spread import Mark
+
+IGNORE = "canaryone: ignore"
+
+_GIVEN = r"""(?<!self\.)(?<!this\.)\b(%s)(?:["']?\]?[ \t]*(?::|=(?!=))|(?=\s*[,}]))"""
+_ADDRESS = re.compile(
+    _GIVEN % r"base_url|baseURL|basePath|(?:openai_)?api_base|anthropic_api_url|anthropicApiUrl"
+)
+_KEY = re.compile(_GIVEN % r"(?:openai_|anthropic_)?api_key|apiKey|openAIApiKey|auth_token|authToken")
+_KEY_HEADER = re.compile(r"""(Bearer |x-api-key["']\s*:)""", re.I)
+_OTHER_CLIENT = re.compile(r"\b(?:httpx|axios|aiohttp|ky|got)\.[\w.]+\([^()]*\Z")
+_READ = re.compile(
+    r"""(?:(?:environ|getenv|[eE]nv|config)(?:\.\w+)?[\[(]\s*["']|env\.)([A-Z_][A-Z0-9_]*)\b"""
+)
+_OVERWRITE = re.compile(r"""(?:environ\[["']|env\.)(?:OPENAI|ANTHROPIC)_\w*(?:BASE|URL)(?:["']\])? *=(?!=)""")
+_URL = re.compile(r"""https?://[^\s"'`{}$]+""")
+_NAME = re.compile(r"""[\w$]+(?![\w$.])""")
+_QUOTED = re.compile(r"""(?<![f\w])(["'])[^"'\n]*\1""")
+_SETTINGS_PREFIX = re.compile(r"""env_prefix\s*=\s*["'](\w*)""")
+_SETTINGS_ALIAS = re.compile(r"""alias\s*=\s*["'](\w+)""")
+_MOST_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Bypass:
+    """A line that sends calls past the proxy."""
+
+    place: Place
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}. {self.fix}"
+
+
+@dataclass
+class Wiring:
+    """How one file sets up its client."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    """The app's own variables, and the value that points each at the proxy."""
+    bypasses: list[Mark[Bypass]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """Where a value comes from: a variable, a URL, or a variable with a URL as its default."""
+
+    place: Place
+    variable: str | None
+    url: str | None
+
+
+def wiring_of(graph: Graph, use: Mark[Sdk]) -> Wiring:
+    sdk, source, wiring = use.about, graph.source(use.path), Wiring()
+    addresses = list(_addresses(source, use))
+    for offset, value in addresses:
+        origins = list(_trace(graph, source, offset, value))
+        variable = next((origin for origin in origins if origin.variable), None)
+        if variable and variable.variable:
+            wiring.env[variable.variable] = _proxy_address(sdk, value, variable.url)
+        elif origins and IGNORE not in origins[0].place.code:
+            # A statement that defines nothing, like `openai.base_url = ...`, acts on every use of the SDK.
+            names = () if source.statement_at(offset).defines else use.names
+            wiring.bypasses.append(Mark(use.path, offset, _hard_coded(sdk, origins[0]), names))
+    if not addresses and not sdk.reads_variable and IGNORE not in source.place(use.offset).code:
+        fix = f"Give its client the address: {_base_url_argument(use.path, sdk)}"
+        bypass = Bypass(source.place(use.offset), f"{sdk.name} does not read {sdk.url_variable}", fix)
+        wiring.bypasses.append(Mark(use.path, use.offset, bypass, use.names))
+    for offset, value in _arguments(source, use, _KEY_HEADER if sdk.name == PLAIN_HTTP else _KEY):
+        for origin in islice((each for each in _trace(graph, source, offset, value) if each.variable), 1):
+            wiring.env[str(origin.variable)] = f"${{{sdk.key_variable}}}"
+    wiring.env = {name: value for name, value in wiring.env.items() if value != f"${{{name}}}"}
+    return wiring
+
+
+def unspoken(place: Place, sdk: Sdk) -> Bypass:
+    return Bypass(
+        place,
+        f"the proxy cannot stand in for the server of {sdk.name}",
+        "Call this model with the openai SDK, and name its provider in a lane.",
+    )
+
+
+def _addresses(source: Source, use: Mark[Sdk]) -> Iterator[tuple[int, str]]:
+    if use.about.name == PLAIN_HTTP:
+        start = source.code.rfind("\n", 0, use.offset) + 1
+        yield (
+            start,
+            source.code[start : use.offset] + re.split(r"[\s,)]", source.code[use.offset :], maxsplit=1)[0],
+        )
+        return
+    yield from _arguments(source, use, _ADDRESS)
+    for found in _OVERWRITE.finditer(source.code):
+        yield found.end(), source.value_at(found.end())
+
+
+def _arguments(source: Source, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    """The values given under a keyword, in the statements that use the SDK."""
+    for found in pattern.finditer(source.code):
+        statement = source.statement_at(found.start())
+        uses_sdk = not use.names or any(statement in source.users.get(name, ()) for name in use.names)
+        if uses_sdk and not _OTHER_CLIENT.search(source.code, max(0, found.start() - 200), found.start()):
+            yield found.end(), source.value_at(found.end()).strip(" ") or found[1]
+
+
+def _trace(graph: Graph, source: Source, offset: int, value: str) -> Iterator[_Origin]:
+    """Follow the names in a value to their assignments, here and in the files next to this one."""
+    waiting, seen = [(source, offset, value)], set[str]()
+    for source, offset, value in islice(waiting, _MOST_STEPS):
+        read, url = _READ.search(value), _URL.search(value)
+        if read or url:
+            at = source.code.find(url[0], offset) if url else offset
+            yield _Origin(source.place(at), read[1] if read else None, url[0] if url else None)
+            continue
+        names = [name for name in _NAME.findall(_QUOTED.sub("", value)) if name not in seen]
+        seen.update(names)
+        for name in filter(_could_hold_a_setting, names):
+            for other in _neighbours(graph, source.path, name):
+                yield from _declared_variables(other, name)
+                assigned = rf"""(?<![\w$]){re.escape(name)}["']?[ \t]*(?::[ \w|\[\].]*=|:|=)(?!=)"""
+                ends = (found.end() for found in re.finditer(assigned, other.code))
+                waiting += [(other, end, other.value_at(end)) for end in ends]
+
+
+def _could_hold_a_setting(name: str) -> bool:
+    return bool(re.search(r"url|base|endpoint|host|gateway|address|api|key|token|secret", name, re.I))
+
+
+def _neighbours(graph: Graph, path: str, name: str) -> Iterator[Source]:
+    """The file itself, and if it takes the name from elsewhere, its imports and importers."""
+    yield (source := graph.source(path))
+    if any(name in statement.defines for statement in source.users.get(name, ())):
+        return
+    imported = graph.imported_by(path)
+    further = (each for target in imported for each in graph.imported_by(target))
+    for other in dict.fromkeys([*imported, *further, *graph.importers[path]]):
+        if other != path and other not in graph.tests and name in graph.repo.text(other):
+            yield graph.source(other)
+
+
+def _declared_variables(source: Source, name: str) -> Iterator[_Origin]:
+    """Variables that are read without being spelled in a call: by destructuring, or by pydantic-settings."""
+    word = re.escape(name)
+    if found := re.search(rf"\b{word}\b[^{{}}]*\}}\s*=\s*process\.env\b", source.code):
+        yield _Origin(source.place(found.start()), name, None)
+    for found in re.finditer(rf"^[ \t]+{word} *:(.*)", source.code, re.M):
+        if "BaseSettings" in (settings := source.statement_at(found.start()).text):
+            prefix, alias = _SETTINGS_PREFIX.search(settings), _SETTINGS_ALIAS.search(found[1])
+            variable = alias[1] if alias else (prefix[1] if prefix else "") + name
+            yield _Origin(source.place(found.start()), variable.upper(), None)
+
+
+def _proxy_address(sdk: Sdk, value: str, default: str | None) -> str:
+    if default and (endpoint := ENDPOINT.search(default)):
+        return f"${{OPENAI_BASE_URL}}{endpoint[0].removeprefix('/v1')}"
+    if sdk.name == PLAIN_HTTP and "/v1/" in value:
+        # The one variable that holds the proxy's address without /v1.
+        return "${ANTHROPIC_BASE_URL}"
+    return f"${{{sdk.url_variable}}}"
+
+
+def _hard_coded(sdk: Sdk, origin: _Origin) -> Bypass:
+    url = str(origin.url)
+    endpoint = ENDPOINT.search(url)
+    tail = endpoint[0] if endpoint else ""
+    tail = tail.removeprefix("/v1") if sdk.vendor == "openai" else tail
+    base = url.partition(tail)[0] if tail else url
+    if origin.place.path.endswith(".py"):
+        read = f'os.environ.get("{sdk.url_variable}", "{base}")'
+    else:
+        read = f'(process.env.{sdk.url_variable} ?? "{base}")'
+    fix = f"Replace it with: {read}" + (f' + "{tail}"' if tail else "")
+    return Bypass(origin.place, f"the URL {url} is hard-coded, so calls would bypass the proxy", fix)
+
+
+def _base_url_argument(path: str, sdk: Sdk) -> str:
+    if path.endswith(".py"):
+        return f'base_url=os.environ.get("{sdk.url_variable}")'
+    return f"baseURL: process.env.{sdk.url_variable}"

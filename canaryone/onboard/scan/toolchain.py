@@ -1,0 +1,203 @@
+"""How to install a test's dependencies and run its one file, in a worktree that holds no ignored file."""
+
+import re
+import shlex
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+
+from canaryone.onboard.scan.findings import Scan
+from canaryone.onboard.scan.repo import Repo, folder_of, join, relative, section
+
+_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile", "pytest.ini", "tox.ini")
+_REQUIREMENTS = [
+    name
+    for kind in ("dev", "test", "tests")
+    for name in (
+        f"requirements-{kind}.txt",
+        f"requirements_{kind}.txt",
+        f"{kind}-requirements.txt",
+        f"requirements/{kind}.txt",
+    )
+]
+_TEST_GROUPS = ("test", "tests", "testing", "dev")
+
+# By lock file: the manager, how it installs, and how it starts a program of the project.
+_NODE_MANAGERS = {
+    "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile", "pnpm exec"),
+    "yarn.lock": ("yarn", "yarn install --frozen-lockfile", "yarn run"),
+    "bun.lock": ("bun", "bun install --frozen-lockfile", "bunx"),
+    "bun.lockb": ("bun", "bun install --frozen-lockfile", "bunx"),
+    "package-lock.json": ("npm", "npm ci", "npx --no-install"),
+}
+_UNLOCKED = ("npm", "npm install", "npx --no-install")
+_NODE_RUNNERS = {"vitest": "vitest run", "jest": "jest --runTestsByPath", "mocha": "mocha", "ava": "ava"}
+_RUNNER_IMPORTS = {
+    "vitest": "vitest",
+    "@jest/globals": "jest",
+    "node:test": "node",
+    "bun:test": "bun",
+    "ava": "ava",
+}
+_SCRIPT_OF_FLAGS = re.compile(
+    r"(?:cross-env )?(?:\w+=\S+ )*(?:node (?:--\S+ )*\S*/)?(jest|mocha|ava)(?:\.js)?(?: -\S+(?: [^-\s*][^\s*]*)?)*"
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Both commands start in the config's folder."""
+
+    runner: str
+    manager: str | None
+    run: str
+    install: str | None
+
+
+def recipe_for(scan: Scan, test: str) -> Recipe:
+    return (_python if test.endswith(".py") else _node)(scan, test)
+
+
+def prepare_command(recipes: list[Recipe]) -> str | None:
+    installs = list(dict.fromkeys(recipe.install for recipe in recipes if recipe.install))
+    if len(installs) > 1:
+        installs = [f"({command})" if command.startswith("cd ") else command for command in installs]
+    return " && ".join(installs) or None
+
+
+def _within(scan: Scan, folder: str, command: str) -> str:
+    return command if folder == scan.folder else f"cd {_argument(folder, scan.folder)} && {command}"
+
+
+def _argument(path: str, folder: str) -> str:
+    name = relative(path, folder)
+    return shlex.quote(f"./{name}" if name.startswith("-") else name)
+
+
+def _python(scan: Scan, test: str) -> Recipe:
+    repo = scan.graph.repo
+    manifest = repo.nearest(test, *_PYTHON_MANIFESTS)
+    project = folder_of(manifest) if manifest else scan.folder
+    declared = "".join(repo.text(join(project, name)) for name in (*_PYTHON_MANIFESTS, *_REQUIREMENTS))
+    text = repo.text(test)
+    runner = "unittest" if "TestCase" in text and "pytest" not in text + declared else "pytest"
+    manager, install, start = _python_manager(
+        repo, test, project, runner == "pytest" and "pytest" not in declared
+    )
+    run = f"{start}python -m {runner} {'-q ' * (runner == 'pytest')}{_argument(test, project)}"
+    if manager is None and any(
+        path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test)
+    ):
+        run = f"PYTHONPATH=src {run}"
+    return Recipe(runner, manager, _within(scan, project, run), install and _within(scan, project, install))
+
+
+def _python_manager(
+    repo: Repo, test: str, project: str, add_pytest: bool
+) -> tuple[str | None, str | None, str]:
+    """The manager, its install command, and what goes before `python`."""
+    settings = _toml(repo.text(join(project, "pyproject.toml")))
+    extras = [name for name in _TEST_GROUPS if name in section(settings, "project", "optional-dependencies")]
+    groups = [name for name in _TEST_GROUPS if name in section(settings, "dependency-groups")]
+    if repo.nearest(test, "uv.lock"):
+        flags = [*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)]
+        start = f"uv run --no-sync {'--with pytest ' * add_pytest}"
+        return "uv", f"uv sync --frozen --inexact{''.join(flags)}", start
+    if section(settings, "tool", "poetry"):
+        return "poetry", "poetry install --no-interaction", "poetry run "
+    if join(project, "Pipfile") in repo.files:
+        return "pipenv", "pipenv install --dev", "pipenv run "
+    lists = [name for name in ("requirements.txt", *_REQUIREMENTS) if join(project, name) in repo.files]
+    wanted = [f"-r {name}" for name in lists]
+    for group in groups:
+        wanted += _requirements(section(settings, "dependency-groups")[group])
+    if _is_installable(repo, project, settings):
+        wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
+    else:
+        wanted += _requirements(section(settings, "project").get("dependencies"))
+        for extra in extras:
+            wanted += _requirements(section(settings, "project", "optional-dependencies")[extra])
+    if not wanted:
+        return None, None, ""
+    return "pip", f"python -m pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}", ""
+
+
+def _is_installable(repo: Repo, project: str, settings: dict[str, Any]) -> bool:
+    """An app that only lists its dependencies in pyproject.toml often cannot be built."""
+    in_src = "project" in settings and any(path.startswith(join(project, "src/")) for path in repo.files)
+    return "build-system" in settings or join(project, "setup.py") in repo.files or in_src
+
+
+def _requirements(listed: object) -> list[str]:
+    return [shlex.quote(each) for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return {}
+
+
+def _node(scan: Scan, test: str) -> Recipe:
+    repo = scan.graph.repo
+    manifest = repo.nearest(test, "package.json")
+    package = folder_of(manifest) if manifest else scan.folder
+    lock = repo.nearest(test, *_NODE_MANAGERS)
+    manager, install, start = _NODE_MANAGERS[lock.rpartition("/")[2]] if lock else _UNLOCKED
+    top = folder_of(lock) if lock else _workspace_root(repo, package)
+    own, shared = repo.json(join(package, "package.json")), repo.json(join(top, "package.json"))
+    needs = {
+        name
+        for each in (own, shared)
+        for kind in ("dependencies", "devDependencies")
+        for name in section(each, kind)
+    }
+    script = str(section(own, "scripts").get("test", ""))
+    runner = _node_runner(scan, test, script, needs)
+    command = _node_command(runner, script, start, manager, needs, test)
+    if top != package and _needs_build(scan, needs):
+        install += {
+            "npm": " && npm run build --workspaces --if-present",
+            "pnpm": " && pnpm -r run build",
+        }.get(manager, f" && {manager} run build" * ("build" in section(shared, "scripts")))
+    run = _within(scan, package, f"{command} {_argument(test, package)}")
+    return Recipe(runner, manager, run, _within(scan, top, install) if needs else None)
+
+
+def _workspace_root(repo: Repo, package: str) -> str:
+    above = repo.nearest(package, "package.json")
+    return folder_of(above) if above and "workspaces" in repo.json(above) else package
+
+
+def _needs_build(scan: Scan, needs: set[str]) -> bool:
+    """Whether a package of the repository's own is imported from built files, which git ignores."""
+    repo, packages = scan.graph.repo, scan.graph.javascript.packages
+    manifests = [repo.json(packages[name]) for name in needs & packages.keys()]
+    return any(
+        "build" in section(each, "scripts")
+        and re.search(r"\b(?:dist|build|lib|out)/", f"{each.get('main')} {each.get('exports')}")
+        for each in manifests
+    )
+
+
+def _node_runner(scan: Scan, test: str, script: str, needs: set[str]) -> str:
+    imported = (_RUNNER_IMPORTS.get(found.module) for found in scan.graph.external[test])
+    scripted = (name for name in _NODE_RUNNERS if re.search(rf"\b{name}\b", script))
+    installed = (name for name in _NODE_RUNNERS if name in needs)
+    return next(filter(None, [*imported, *scripted, *installed]), "node")
+
+
+def _node_command(runner: str, script: str, start: str, manager: str, needs: set[str], test: str) -> str:
+    if runner == "bun":
+        return "bun test"
+    if runner == "node":
+        return f"node {'--import tsx ' * ('tsx' in needs and test.endswith(('ts', 'tsx')))}--test"
+    # The script may hold flags that the tests need. One that names files would run those as well.
+    if (
+        (found := _SCRIPT_OF_FLAGS.fullmatch(script))
+        and found[1] == runner != script
+        and "--watch" not in script
+    ):
+        return f"{manager} run test{' --' * (manager == 'npm')}{' --runTestsByPath' * (runner == 'jest')}"
+    return f"{start} {_NODE_RUNNERS[runner]}"
