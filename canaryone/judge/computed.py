@@ -1,5 +1,6 @@
 """The two parts of the score that need no model: action and efficiency."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ _FOR_NO_REPEATS = 15
 _FOR_PACE = FULL - _FOR_NO_REPEATS
 # Good work has dead ends, so it may take this many times its useful replies before pace costs anything.
 _PACE_ALLOWANCE = 1.5
+# What differs between two runs of one command: a timing, and the id that Codex gives each piece of output.
+_INCIDENTAL = re.compile(r"\b\d+\.\d+ ?(?:ms|s|seconds)\b|\AChunk ID: \w+")
 
 
 def narrated(transcript: Transcript) -> bool:
@@ -65,14 +68,15 @@ class _Progress:
         self.useful += bool(useful_calls) if reply.tool_uses else self._is_new(reply.text)
 
     def _is_useful(self, use: ToolUse) -> bool:
-        call = (use.name, _canonical(use.arguments), use.result)
+        result = _INCIDENTAL.sub("", use.result or "")
+        call = (use.name, _canonical(use.arguments), result)
         last_made = self._news_when_made.get(call)
         self._news += last_made is None
         self._news_when_made[call] = self._news
         if last_made == self._news and use.result is not None:
             self.repeats[use.name] += 1
             return False
-        return not use.failed or self._is_new(use.result or "")
+        return not use.failed or self._is_new(result)
 
     def _is_new(self, text: str) -> bool:
         new = text not in self._seen

@@ -57,6 +57,13 @@ def test_a_loop_loses_most_of_its_efficiency():
     assert "9 of 12 tool calls were repeats" in part.evidence
 
 
+def test_a_timing_does_not_hide_a_repeat():
+    talk = Conversation()
+    for number in range(3):
+        talk.use("pytest", f"Chunk ID: a{number}\nWall time: 0.{number} seconds\n1 failed in 0.{number}s")
+    assert "2 of 3 tool calls were repeats" in efficiency(talk.say("Done.").transcript).evidence
+
+
 def test_polling_that_sees_change_is_no_repeat():
     talk = Conversation().use("status", "10%").use("status", "60%").use("status", "100%")
     assert points(talk.say("Done.")) == (25, 25)
