@@ -91,7 +91,9 @@ def _described(value: object) -> str:
 def _key_advice(model: type[BaseModel], location: Location) -> str:
     key = str(location[-1])
     known = _keys(_model_at(model, location[:-1]))
-    if not difflib.get_close_matches(key.lower(), known) and (home := next(_homes(model, key), None)):
+    if not difflib.get_close_matches(key.lower(), known, cutoff=0.8) and (
+        home := next(_homes(model, key), None)
+    ):
         return f"It belongs {home}: check its indentation."
     return suggestion(key, known)
 

@@ -73,8 +73,6 @@ class Document:
                 f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values, "
                 f"{5 * MAX_BYTES // 1_000_000} MB or {MAX_DEPTH} levels. Split it, or remove an alias loop.",
             )
-        if node.tag.startswith("!"):
-            raise self.error(_line(node), f"YAML reads `{node.tag}` as a tag. Put the value in quotes.")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
@@ -122,7 +120,7 @@ def parse(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise UsageError(f"{name} is over the limit of {MAX_BYTES // 1_000_000} MB. Split it into several.")
     try:
-        _refuse_deep_nesting(content, document)
+        _check_events(content, document)
         root = yaml.compose(content, Loader=yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -139,10 +137,15 @@ def parse(content: bytes, name: str) -> Document:
     return document
 
 
-def _refuse_deep_nesting(content: bytes, document: Document) -> None:
-    # libyaml builds nodes by recursion in C, where too much depth ends the process instead of raising.
+def _check_events(content: bytes, document: Document) -> None:
     depth = 0
     for event in yaml.parse(content, Loader=yaml.CSafeLoader):
+        # A lone `!` leaves no trace in the nodes, so `run: ! grep x` would check the opposite of what it says.
+        if (tag := getattr(event, "tag", None) or "").startswith("!"):
+            raise document.error(
+                event.start_mark.line + 1, f"YAML reads `{tag}` as a tag. Put the value in quotes."
+            )
+        # libyaml builds nodes by recursion in C, where too much depth ends the process instead of raising.
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise document.error(

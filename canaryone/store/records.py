@@ -1,6 +1,8 @@
 """What a run stores about its trials."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from canaryone.judge.score import Score
 from canaryone.providers.tokens import Tokens
@@ -8,6 +10,7 @@ from canaryone.proxy.call import Call
 from canaryone.record import Record
 
 Status = Literal["pass", "fail", "error"]
+Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Check(Record):
@@ -24,8 +27,8 @@ class Check(Record):
 class Spend(Record):
     """Tokens and dollars of one trial. Unknown is None."""
 
-    cost_usd: float | None = None
-    cold_cost_usd: float | None = None
+    cost_usd: Usd | None = None
+    cold_cost_usd: Usd | None = None
     """What the trial would have cost with nothing in the provider's cache at its start."""
     input_tokens: int | None = None
     """Cache reads and writes included."""

@@ -76,8 +76,12 @@ class RunFolder:
     def conclusion_file(self) -> Path:
         return self.path / "conclusion.json"
 
+    @property
+    def trial_folders(self) -> Path:
+        return self.path / "trials"
+
     def files(self, trial_id: str) -> TrialFiles:
-        return TrialFiles(self.path / "trials" / trial_id)
+        return TrialFiles(self.trial_folders / trial_id)
 
     def manifest(self) -> Manifest:
         manifest = _read(Manifest, self.manifest_file)

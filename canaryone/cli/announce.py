@@ -1,0 +1,74 @@
+"""What a run says about itself besides its result: its plan, its likely spend, and a line for logs."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from canaryone.report import words
+from canaryone.report.result import VERSION, Result
+from canaryone.report.tables import Column, Row, Table
+from canaryone.report.terminal import print_table
+from canaryone.runner.estimate import Estimate, estimate
+from canaryone.runner.plan import Plan
+
+
+def spend(plan: Plan) -> None:
+    click.echo(_summary(plan, estimate(plan)), err=True)
+
+
+def dry_run(plan: Plan, as_json: bool) -> None:
+    from canaryone.runner.interrupts import run_interruptibly
+    from canaryone.runner.rig import check_workspaces
+
+    run_interruptibly(check_workspaces(plan))
+    expected = estimate(plan)
+    if as_json:
+        cells = [
+            {"task": task, "lane": lane, **asdict(cell)} for (task, lane), cell in expected.cells.items()
+        ]
+        click.echo(
+            json.dumps({"version": VERSION, "exit_code": 0, **vars(expected), "cells": cells}, indent=2)
+        )
+        return
+    columns = [Column("task"), Column("lane"), *(Column(name, numeric=True) for name in _FIGURES)]
+    rows = [
+        Row(
+            [
+                *cell,
+                f"{round(each.likely_trials, 1):g}",
+                str(each.most_trials),
+                words.usd(each.usd),
+                words.duration(each.seconds),
+            ]
+        )
+        for cell, each in expected.cells.items()
+    ]
+    print_table(Table("Plan", columns, rows))
+    click.echo(f"\n{_summary(plan, expected)}\nThis was a dry run: no model was called.")
+
+
+_FIGURES = ("likely trials", "at most", "$/trial", "time/trial")
+
+
+def verdict(result: Result) -> None:
+    """For the person who reads the log while stdout goes to a program."""
+    for line in (result.headline, *result.problems):
+        click.echo(words.safe(line), err=True)
+
+
+def _summary(plan: Plan, expected: Estimate) -> str:
+    trials = words.count(expected.likely_trials, "trial")
+    if expected.most_trials > expected.likely_trials:
+        trials = f"about {trials} (at most {expected.most_trials:,})"
+    shard = "{} {}/{} of ".format("shard", *plan.options.shard) if plan.options.shard else ""
+    scope = f"{shard}{words.count(len(plan.tasks), 'task')} on {words.count(len(plan.lanes), 'lane')}"
+    money = f"Likely spend {words.usd(expected.likely_usd)}, worst {words.usd(expected.worst_usd)}"
+    if plan.budget is not None:
+        money += f" (budget {words.usd(plan.budget)})"
+    if expected.likely_usd is None:
+        money += ": the snapshot has no cost to go by"
+    if all(lane.simulated for lane in plan.lanes.values()):
+        money += ", simulated"
+    time = f" About {words.duration(expected.likely_seconds)}." if (expected.likely_seconds or 0) >= 1 else ""
+    return f"{plan.options.command}: {scope}, {trials}, {plan.jobs} at a time.\n{money}.{time}"

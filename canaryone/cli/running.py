@@ -1,0 +1,164 @@
+"""What `record`, `test` and `run` share: their options, and the way from options to an exit code."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from canaryone.cli.options import config_option, json_option, junit_option, markdown_option
+from canaryone.errors import CanaryError
+
+if TYPE_CHECKING:
+    from canaryone.report.result import Result
+    from canaryone.runner.plan import Plan
+    from canaryone.store.manifest import Command
+
+_MAX_SHARDS = 256
+
+
+def _names(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    # An empty value comes from an unset variable in a script, and must not select everything.
+    names = tuple(name for value in values for name in value.replace(",", " ").split())
+    if values and not names:
+        raise click.BadParameter("it is empty. Give a name, or drop the option.")
+    return names
+
+
+def _duration(text: str) -> float:
+    from canaryone.config.fields import seconds
+
+    if (duration := seconds(text)) <= 0:
+        raise ValueError("it must be longer than 0")
+    return duration
+
+
+def _dollars(text: str) -> float:
+    if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)([eE]-?\d)?", text) or not (usd := float(text.lstrip("$"))):
+        raise ValueError(f"`{text}` is not an amount over 0. Write it like 20 or 0.50")
+    return usd
+
+
+def _temperature(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text):
+        raise ValueError(f"`{text}` is not a temperature. Write it like 0 or 0.7")
+    return float(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MAX_SHARDS:
+        raise ValueError(f"`{text}` is not a shard. Write it like 2/3, counting from 1, up to {_MAX_SHARDS}")
+    return int(found[1]), int(found[2])
+
+
+def _filter(flag: str, help: str) -> Callable[[Any], Any]:
+    return click.option(f"--{flag}", f"{flag}s", multiple=True, callback=_names, metavar="NAME", help=help)
+
+
+_OPTIONS = (
+    config_option,
+    _filter("task", "Only these tasks. Repeat it, use commas, or use * and ?."),
+    _filter("lane", "Only these lanes."),
+    _filter("tag", "Only the tasks or lanes that carry one of these tags."),
+    click.option("--runs", type=click.IntRange(1, 1000), metavar="N", help="Exactly N trials per cell."),
+    click.option("-j", "--jobs", type=click.IntRange(1, 256), metavar="N", help="Trials at once."),
+    click.option("--budget", type=_dollars, metavar="USD", help="The most that the whole run may spend."),
+    click.option("--timeout", type=_duration, metavar="TIME", help="For every task, like 90s or 6m."),
+    click.option("--temperature", type=_temperature, metavar="T", help="Force it on every lane."),
+    click.option(
+        "--seed", type=click.IntRange(-(2**63), 2**63 - 1), metavar="N", help="Force it on every lane."
+    ),
+    click.option("--disable-judge", is_flag=True, help="Do not judge trials."),
+    click.option("--no-preflight", is_flag=True, help="Skip the first tiny call to each lane."),
+    click.option(
+        "--dry-run", is_flag=True, help="Print the plan and its likely cost and time; call nothing."
+    ),
+    click.option("--resume", is_flag=True, help="Continue the latest run of this command."),
+    click.option("--shard", type=_shard, metavar="I/N", help="Run only this share of the trials."),
+    click.option(
+        "--merge",
+        multiple=True,
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Finish the run from the shards' run folders in or below DIR. Repeatable.",
+    ),
+    json_option,
+    markdown_option,
+    junit_option,
+    click.option("-v", "--verbose", is_flag=True, help="Show every trial, cell and table."),
+)
+
+
+def run_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def run_suite(
+    command: "Command",
+    *,
+    config: Path | None,
+    dry_run: bool,
+    as_json: bool,
+    markdown: bool,
+    junit: Path | None,
+    verbose: bool,
+    **settings: Any,
+) -> None:
+    if as_json and markdown:
+        raise click.UsageError("--json and --markdown both print on stdout. Choose one.")
+    if settings["shard"] and settings["merge"]:
+        raise click.UsageError("--shard runs a part and --merge joins the parts. Choose one.")
+
+    from canaryone.cli import announce
+    from canaryone.cli.report import show
+    from canaryone.config.suite import load
+    from canaryone.runner.options import Options
+    from canaryone.runner.plan import make_plan
+
+    try:
+        plan = make_plan(load(config), Options(command, outputs=(junit,) if junit else (), **settings))
+        if dry_run:
+            announce.dry_run(plan, as_json)
+            return
+        announce.spend(plan)
+        result = _execute(plan, verbose)
+    except CanaryError as error:
+        if as_json:
+            click.echo(json.dumps(_refusal(command, error), indent=2))
+        raise
+    show(result, as_json, markdown, junit, verbose)
+    if as_json or markdown:
+        announce.verdict(result)
+    raise click.exceptions.Exit(result.exit_code)
+
+
+def _execute(plan: "Plan", verbose: bool) -> "Result":
+    from canaryone.cli.progress import progress
+    from canaryone.runner.interrupts import run_interruptibly
+    from canaryone.runner.session import execute
+
+    with progress(plan, verbose) as observer:
+        return run_interruptibly(execute(plan, observer))
+
+
+def _refusal(command: str, error: CanaryError) -> dict[str, object]:
+    """The fixed fields of a result, for a run that never began."""
+    from canaryone.report.result import VERSION
+
+    return {
+        "version": VERSION,
+        "run_id": None,
+        "run_dir": None,
+        "command": command,
+        "exit_code": int(error.exit_code),
+        "problems": [str(error)],
+        "blame": None,
+        "lanes": [],
+        "cells": [],
+        "trials": [],
+    }

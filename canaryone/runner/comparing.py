@@ -1,0 +1,91 @@
+"""A `test` run against its baseline: the gate's findings, what changed, and what makes a pass untrustworthy."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from canaryone.gate import Cell, Decision, Finding, Outcome, detectable_drops, figures
+from canaryone.runner.demand import Gated
+from canaryone.runner.fingerprint import with_traffic
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.plan import Plan
+from canaryone.store.changes import changes_between
+from canaryone.store.manifest import Change, Comparison
+from canaryone.store.records import Trial
+
+
+def comparisons(gated: Gated, decision: Decision) -> list[Comparison]:
+    plan = gated.plan
+    drops = detectable_drops(gated.baseline, gated.current, plan.policy)
+    billed: dict[str, dict[str, list[Outcome]]] = {lane: {} for lane in plan.lanes}
+    for task, lane in plan.cells:
+        billed[lane][task] = plan.baseline.cells[task, lane].outcomes()
+
+    def comparison(task: str | None, lane: str, finding: Finding, drop: float | None) -> Comparison:
+        return Comparison(
+            task=task,
+            lane=lane,
+            verdict=finding.verdict,
+            check=finding.check,
+            before=finding.before,
+            now=finding.now,
+            drop=finding.drop,
+            cost_ratio=finding.cost_ratio,
+            cost_basis="tokens" if gated.scales[lane].scale == "tokens" else "usd",
+            weighted=gated.scales[lane].weighted,
+            recorded=figures(billed[lane] if task is None else {task: billed[lane][task]}),
+            detectable_drop=drop,
+        )
+
+    return [
+        *(comparison(None, lane, decision.lanes[lane], drops.lanes[lane]) for lane in plan.lanes),
+        *(comparison(*cell, decision.cells[cell], drops.cells[cell]) for cell in plan.cells),
+    ]
+
+
+def changes(plan: Plan, ledger: Ledger) -> list[Change]:
+    before = {cell: recorded.fingerprint for cell, recorded in plan.baseline.cells.items()}
+    now = {cell: with_traffic(plan.fingerprints[cell], ledger.runs[cell]) for cell in plan.cells}
+    for cell, fingerprint in now.items():
+        if cell not in before:
+            continue
+        # A few trials need not meet every model and host that many did.
+        for field in ("asked_models", "served_models", "served_by"):
+            if set(getattr(fingerprint, field)) <= set(getattr(before[cell], field)):
+                setattr(fingerprint, field, getattr(before[cell], field))
+        if plan.options.disable_judge:
+            fingerprint.judge = before[cell].judge
+    return changes_between(before, now)
+
+
+def untested_models(plan: Plan, runs: Mapping[Cell, Sequence[Trial]]) -> Iterator[str]:
+    """A model that the app has moved to, but that no selected lane let through."""
+    if not all(lane.model and not lane.native for lane in plan.lanes.values()):
+        return
+    sent = {_bare(lane.model) for lane in plan.lanes.values() if lane.model}
+    untested: dict[str, list[str]] = {}
+    for task in plan.tasks:
+        cells = [(task, lane) for lane in plan.lanes if (task, lane) in plan.baseline.cells]
+        known = {model for cell in cells for model in plan.baseline.cells[cell].fingerprint.asked_models}
+        trials = [trial for cell in cells for trial in runs[cell]]
+        asked = Counter(
+            model for trial in trials for model in {c.asked_model for c in trial.calls if c.protocol}
+        )
+        for model, count in asked.items():
+            # A fallback that shows up now and then is not a move.
+            if (
+                model
+                and known
+                and model not in known
+                and _bare(model) not in sent
+                and count > len(trials) / 2
+            ):
+                untested.setdefault(model, []).append(task)
+    for model, tasks in untested.items():
+        yield (
+            f"Task {', '.join(tasks[:5])} now asks for {model}, but every selected lane overrides the model, "
+            "so that change was not tested. Remove `model` from a lane or set it to the new one, or record again."
+        )
+
+
+def _bare(model: str) -> str:
+    return model.rpartition("/")[2]

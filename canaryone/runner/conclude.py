@@ -1,0 +1,115 @@
+"""From a run's trials to its exit code. Only a regression gives 1, and nothing unknown gives 0."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from canaryone.errors import Exit
+from canaryone.gate import Cell
+from canaryone.runner import comparing, recording
+from canaryone.runner.demand import Fixed, Gated
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.patience import Halt
+from canaryone.runner.plan import Plan
+from canaryone.runner.selection import listed
+from canaryone.runner.shards import Share
+from canaryone.store.history import history
+from canaryone.store.manifest import Conclusion
+from canaryone.store.records import Trial
+
+_HISTORY_COMMITS = 20
+_HISTORY_TRIALS = 20_000
+
+
+@dataclass
+class Course:
+    """How the running went, apart from the trials themselves."""
+
+    halted: Mapping[Cell, Halt] = field(default_factory=dict)
+    judge_ran_out_of_budget: bool = False
+    failures: list[str] = field(default_factory=list)
+    """What stopped the whole run."""
+    stopped_by: Exit | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def conclude(plan: Plan, share: Share, ledger: Ledger, course: Course) -> Conclusion:
+    """Also writes the snapshot, if the run is a `record`."""
+    conclusion = Conclusion(
+        exit_code=Exit.OK,
+        finished_at=time.time(),
+        notes=[*plan.baseline.notes, *course.notes],
+        accepted=plan.baseline.accepted,
+    )
+    if plan.options.command == "test":
+        regressed, doubts = _test(plan, share, ledger, course, conclusion)
+    else:
+        regressed, doubts = False, _record_or_run(plan, share, ledger, course, conclusion)
+    halts = {cell: course.halted[cell] for cell in conclusion.unfinished if cell in course.halted}
+    conclusion.problems = [*course.failures, *_halt_problems(halts), *doubts]
+    out_of_money = any(halt.budget for halt in halts.values()) or (doubts and course.judge_ran_out_of_budget)
+    if regressed and course.stopped_by != Exit.INTERRUPTED:
+        conclusion.exit_code = Exit.REGRESSION
+    elif course.stopped_by:
+        conclusion.exit_code = course.stopped_by
+    elif conclusion.unfinished or doubts:
+        conclusion.exit_code = Exit.BUDGET if out_of_money else Exit.CANNOT_RUN
+    if plan.options.shard is None and course.stopped_by != Exit.INTERRUPTED:
+        conclusion.history = history(plan.suite, plan.checkout, _HISTORY_COMMITS, _HISTORY_TRIALS)
+    return conclusion
+
+
+def _test(
+    plan: Plan, share: Share, ledger: Ledger, course: Course, conclusion: Conclusion
+) -> tuple[bool, list[str]]:
+    gated = Gated(plan, share.places)
+    if plan.options.shard:
+        conclusion.unfinished = [cell for cell in gated.decide(ledger.runs).more if cell in share.places]
+        return False, []
+    decision = gated.decide(ledger.runs, course.halted)
+    conclusion.comparisons = comparing.comparisons(gated, decision)
+    conclusion.changes = comparing.changes(plan, ledger)
+    conclusion.unfinished = [cell for cell in plan.cells if decision.cells[cell].verdict == "incomplete"]
+    judged = [cell for cell in plan.cells if plan.baseline.cells[cell].fingerprint.judge]
+    doubts = [*comparing.untested_models(plan, ledger.runs), *_dead_judge(plan, ledger, judged)]
+    return decision.regressed, doubts
+
+
+def _record_or_run(
+    plan: Plan, share: Share, ledger: Ledger, course: Course, conclusion: Conclusion
+) -> list[str]:
+    conclusion.unfinished = Fixed(share.places).unfinished(ledger)
+    if plan.options.command == "run" or plan.options.shard or course.stopped_by == Exit.INTERRUPTED:
+        return []
+    # Such a cell would turn the check on quality off for every later `test`.
+    unjudged = [cell for cell in plan.cells if _dead_judge(plan, ledger, [cell])]
+    conclusion.unfinished = list(dict.fromkeys([*conclusion.unfinished, *unjudged]))
+    unfinished = set(conclusion.unfinished)
+    if finished := [cell for cell in plan.cells if cell not in unfinished]:
+        conclusion.written = recording.record(plan, ledger, finished)
+        conclusion.notes += recording.advice(plan, ledger, finished)
+    if unfinished:
+        conclusion.notes.append(f"The snapshot of {listed(conclusion.unfinished)} was left as it was.")
+    return _dead_judge(plan, ledger, unjudged)
+
+
+def _dead_judge(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str]:
+    trials: Sequence[Trial] = [trial for cell in cells for trial in ledger.runs[cell] if trial.calls]
+    judged = sum(trial.score is not None for trial in trials)
+    if plan.judge is None or judged >= len(trials) / 2:
+        return []
+    reason = next((trial.unjudged for trial in trials if trial.unjudged), "it did not get to them")
+    return [
+        f"The judge scored only {judged} of {len(trials)} trials: {reason.rstrip('.')}. "
+        "Fix that and run again with --resume, or pass --disable-judge."
+    ]
+
+
+def _halt_problems(halts: Mapping[Cell, Halt]) -> Iterator[str]:
+    cells: dict[Halt, list[Cell]] = {}
+    for cell, halt in halts.items():
+        cells.setdefault(halt, []).append(cell)
+    for halt, stopped in cells.items():
+        advice = "Raise the budget" if halt.budget else "Once that is fixed, keep the finished trials"
+        advice += " and run again with --resume." if halt.budget else " by running again with --resume."
+        yield f"Could not finish {listed(stopped)}: {halt.reason.rstrip('.')}. {advice}"

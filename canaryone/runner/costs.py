@@ -1,0 +1,105 @@
+"""Put recorded and current trials on one scale, so that a cold cache, a new price list or a new judge
+cannot look like a regression."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Literal
+
+from canaryone.config.lanes import Price
+from canaryone.gate import Cell, Outcome
+from canaryone.proxy.pricing import list_price
+from canaryone.runner.plan import Plan
+from canaryone.store.records import Spend, Trial
+
+# Without a price, a cached token still has to count for less, or a change that breaks caching would not show.
+_PER_TOKEN = Price(input=1e6, output=1e6, cache_read=1e5)
+
+Scale = Literal["table", "recorded", "tokens"]
+
+
+class LaneScale:
+    """One lane's outcomes, as the gate should see them. The scale is the same for all of the lane's cells,
+    because the gate pools them, and it can change while trials come in, as models appear."""
+
+    def __init__(self, plan: Plan, name: str) -> None:
+        lane = plan.lanes[name]
+        self._recorded = {cell: plan.baseline.cells[cell] for cell in plan.cells if cell[1] == name}
+        pairs = [(old.fingerprint, plan.fingerprints[cell]) for cell, old in self._recorded.items()]
+        self.weighted = all(now.judge and old.judge == now.judge for old, now in pairs)
+        self._same_lane = all((old.route, old.model) == (now.route, now.model) for old, now in pairs)
+        self._price: Callable[[str], Price | None] = cache(
+            lambda model: list_price(lane, model, plan.suite.folder)
+        )
+        self._before, self._now = _Seen(), _Seen()
+        self._before.add(trial for cell in self._recorded.values() for trial in cell.trials)
+        self._counted = dict.fromkeys(self._recorded, 0)
+        self.scale: Scale | None = None
+        self.baseline: dict[Cell, list[Outcome]] = {}
+        self.current: dict[Cell, list[Outcome]] = {}
+
+    def update(self, runs: Mapping[Cell, Sequence[Trial]]) -> None:
+        """Take in the trials that have been added to `runs` since the last call."""
+        for cell, counted in self._counted.items():
+            self._now.add(trial.spend for trial in runs[cell][counted:])
+            self._counted[cell] = len(runs[cell])
+        if self.scale != (scale := self._choose()):
+            self.scale = scale
+            self.current = {cell: [] for cell in self._recorded}
+            self.baseline = {
+                cell: [self._outcome(trial.status, trial, trial.judge) for trial in recorded.trials]
+                for cell, recorded in self._recorded.items()
+            }
+        for cell, outcomes in self.current.items():
+            outcomes += [
+                self._outcome(trial.status, trial.spend, trial.score.total if trial.score else None)
+                for trial in runs[cell][len(outcomes) :]
+            ]
+
+    def _choose(self) -> Scale:
+        if self._same_lane:
+            prices = [self._price(model) for model in self._before.models | self._now.models]
+            if prices and all(prices) and any(price and (price.input or price.output) for price in prices):
+                return "table"
+            if (
+                self._before.models
+                and self._now.models <= self._before.models
+                and len(self._before.models) == 1
+            ):
+                return "tokens"
+        return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
+
+    def _outcome(self, status: str, spend: Spend, judge: float | None) -> Outcome:
+        return Outcome(
+            status == "pass",
+            self._cost(spend),
+            max(judge, 1) if self.weighted and judge is not None else None,
+        )
+
+    def _cost(self, spend: Spend) -> float | None:
+        if self.scale == "recorded":
+            return spend.cold_cost_usd
+        if not spend.cold_tokens:
+            return None
+        prices = {model: self._price(model) if self.scale == "table" else None for model in spend.cold_tokens}
+        return sum(tokens.usd(prices[model] or _PER_TOKEN) for model, tokens in spend.cold_tokens.items())
+
+
+class _Seen:
+    """What one side's trials have in common."""
+
+    def __init__(self) -> None:
+        self.trials = 0
+        self.models: set[str] = set()
+        self._usd = 0.0
+        self._unpriced = False
+
+    def add(self, spends: Iterable[Spend]) -> None:
+        for spend in spends:
+            self.trials += 1
+            self.models.update(spend.cold_tokens)
+            self._usd += spend.cold_cost_usd or 0
+            self._unpriced |= spend.cold_cost_usd is None and bool(spend.cold_tokens)
+
+    @property
+    def priced(self) -> bool:
+        return self._usd > 0 and not self._unpriced

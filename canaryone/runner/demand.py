@@ -1,0 +1,55 @@
+"""Which trials a run wants: a fixed number, or whatever the gate asks for."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from canaryone.gate import Cell, Decision, Outcome, decide
+from canaryone.runner.costs import LaneScale
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.plan import Plan
+from canaryone.store.records import Trial
+
+
+@dataclass(frozen=True)
+class Fixed:
+    places: Mapping[Cell, Sequence[int]]
+
+    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
+        return self.places
+
+    def unfinished(self, ledger: Ledger) -> list[Cell]:
+        return [
+            cell for cell, indexes in self.places.items() if not all(ledger.has(cell, i) for i in indexes)
+        ]
+
+
+class Gated:
+    """The gate asks only for trials that it will need whatever the other cells do. So a shard can put its
+    own cells' outcomes to the whole gate, and run what is asked of them."""
+
+    def __init__(self, plan: Plan, cells: Collection[Cell]) -> None:
+        self.plan = plan
+        self.scales = {lane: LaneScale(plan, lane) for lane in plan.lanes}
+        self.baseline: dict[Cell, list[Outcome]] = {}
+        self.current: dict[Cell, list[Outcome]] = {}
+        self._cells = set(cells)
+
+    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
+        runs = {cell: list(ledger.runs[cell]) for cell in self.plan.cells}
+        more = (await asyncio.to_thread(self.decide, runs, given_up)).more
+        return {
+            cell: range(len(runs[cell]), len(runs[cell]) + count)
+            for cell, count in more.items()
+            if cell in self._cells
+        }
+
+    def decide(self, runs: Mapping[Cell, Sequence[Trial]], given_up: Collection[Cell] = ()) -> Decision:
+        for scale in self.scales.values():
+            scale.update(runs)
+            self.baseline |= scale.baseline
+            self.current |= scale.current
+        return decide(self.baseline, self.current, self.plan.policy, given_up=given_up)
+
+    def unfinished(self, ledger: Ledger) -> list[Cell]:
+        return [cell for cell in self.decide(ledger.runs).more if cell in self._cells]

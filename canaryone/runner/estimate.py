@@ -1,0 +1,79 @@
+"""What a run is likely to take, from what its cells took when they were recorded."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from canaryone.gate import Cell, likely_trials, most_trials
+from canaryone.runner.plan import Plan
+from canaryone.store.snapshot import RecordedCell
+
+
+@dataclass(frozen=True)
+class CellEstimate:
+    likely_trials: float
+    most_trials: int
+    usd: float | None
+    """For one trial and its judging."""
+    most_usd: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A total is unknown as soon as one cell's part of it is."""
+
+    cells: dict[Cell, CellEstimate]
+    likely_trials: int
+    most_trials: int
+    likely_usd: float | None
+    worst_usd: float | None
+    likely_seconds: float | None
+
+
+def estimate(plan: Plan) -> Estimate:
+    cells = cell_estimates(plan)
+    each = cells.values()
+    likely = _total([(cell.usd, cell.likely_trials) for cell in each])
+    worst = _total([(cell.most_usd, cell.most_trials) for cell in each])
+    seconds = _total([(cell.seconds, cell.likely_trials) for cell in each])
+    if plan.budget is not None:
+        worst = plan.budget if worst is None else min(worst, plan.budget)
+    return Estimate(
+        cells,
+        round(sum(cell.likely_trials for cell in each)),
+        sum(cell.most_trials for cell in each),
+        likely,
+        worst,
+        None if seconds is None else max(seconds / plan.jobs, *(cell.seconds or 0 for cell in each)),
+    )
+
+
+def cell_estimates(plan: Plan) -> dict[Cell, CellEstimate]:
+    most = {cell: plan.runs(cell[0]) for cell in plan.cells}
+    likely = {cell: float(runs) for cell, runs in most.items()}
+    if plan.options.command == "test":
+        outcomes = {cell: recorded.outcomes() for cell, recorded in plan.baseline.cells.items()}
+        likely, most = likely_trials(outcomes, plan.policy), most_trials(outcomes, plan.policy)
+    return {
+        cell: CellEstimate(
+            likely[cell], most[cell], *_per_trial(plan.baseline.cells.get(cell), bool(plan.judge))
+        )
+        for cell in plan.cells
+    }
+
+
+def _per_trial(cell: RecordedCell | None, judged: bool) -> tuple[float | None, float | None, float | None]:
+    if cell is None:
+        return None, None, None
+    seconds = fmean(trial.seconds for trial in cell.trials)
+    costs = [trial.cost_usd for trial in cell.trials if trial.cost_usd is not None]
+    if not costs:
+        return None, None, seconds
+    judging = (cell.judge_usd or 0) * judged
+    dearest = max(*costs, *(trial.cold_cost_usd or 0 for trial in cell.trials))
+    return fmean(costs) + judging, dearest + judging, seconds
+
+
+def _total(parts: list[tuple[float | None, float]]) -> float | None:
+    known = [amount * count for amount, count in parts if amount is not None]
+    return sum(known) if len(known) == len(parts) else None

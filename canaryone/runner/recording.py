@@ -1,0 +1,52 @@
+"""From a `record` run's trials to the snapshot."""
+
+import os
+import time
+from collections.abc import Collection, Iterator, Sequence
+from statistics import fmean
+
+from canaryone.gate import Cell
+from canaryone.runner.fingerprint import with_traffic
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.plan import Plan
+from canaryone.runner.selection import listed
+from canaryone.runner.spend import billed_usd
+from canaryone.store.records import Trial
+from canaryone.store.snapshot import RecordedCell, RecordedTrial
+from canaryone.store.snapshot_files import cells_of, read_snapshots, update_snapshots
+
+
+def record(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str]:
+    """Write these finished cells, and return the files."""
+    recorded = {cell: _recorded(plan, cell, ledger.runs[cell]) for cell in cells}
+    paths = update_snapshots(plan.suite, recorded, plan.options.prune)
+    return [os.path.relpath(path, plan.suite.folder) for path in paths]
+
+
+def advice(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> Iterator[str]:
+    if never := [cell for cell in cells if not any(trial.status == "pass" for trial in ledger.runs[cell])]:
+        yield f"No trial of {listed(never)} passed, so `test` cannot see it get worse."
+    if stale := [
+        cell for cell in cells_of(read_snapshots(plan.suite, plan.lanes)) if cell[0] not in plan.suite.tasks
+    ]:
+        yield f"The snapshot still holds {listed(stale)}, which the config has lost. `record --prune` drops it."
+
+
+def _recorded(plan: Plan, cell: Cell, trials: Sequence[Trial]) -> RecordedCell:
+    judging = [usd for trial in trials if (usd := billed_usd(trial.judge_calls)) is not None]
+    return RecordedCell(
+        recorded_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        fingerprint=with_traffic(plan.fingerprints[cell], trials),
+        judge_usd=round(fmean(judging), 9) if judging else None,
+        trials=[
+            RecordedTrial.model_validate(
+                dict(trial.spend)
+                | {
+                    "status": trial.status,
+                    "judge": round(trial.score.total, 1) if trial.score else None,
+                    "seconds": trial.duration_s,
+                }
+            )
+            for trial in trials
+        ],
+    )

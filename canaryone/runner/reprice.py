@@ -1,0 +1,57 @@
+"""`report --reprice`: fill in a stored run's costs from today's prices."""
+
+from contextlib import closing
+from functools import partial
+
+from canaryone.config.keys import Keys
+from canaryone.config.lanes import Lane
+from canaryone.config.suite import Suite
+from canaryone.providers import prices, routes
+from canaryone.providers.tokens import Tokens
+from canaryone.proxy.call import Call
+from canaryone.proxy.pricing import list_price
+from canaryone.runner.spend import metered_spend
+from canaryone.store.database import Database
+from canaryone.store.manifest import LaneInfo
+from canaryone.store.run_folder import RunFolder
+
+
+def reprice(suite: Suite, run: RunFolder) -> None:
+    """A cost that the provider itself reported stays, and so does the verdict."""
+    routes.check_routes(suite)
+    manifest = run.manifest()
+    lanes = {name: _still(suite.lanes.get(name), info) for name, info in manifest.lanes.items()}
+    judge = _still(suite.config.judge, manifest.judge) if manifest.judge else None
+    prices.refresh([lane for lane in (*lanes.values(), judge) if lane], Keys.load(suite.folder))
+    changed = []
+    for trial in run.trials():
+        repriced = trial.model_copy()
+        if (lane := lanes[trial.lane]) and trial.calls:
+            repriced.calls = [_priced(call, lane, suite) for call in trial.calls]
+            repriced.spend = metered_spend(repriced.calls, partial(list_price, lane, folder=suite.folder))
+        if judge:
+            repriced.judge_calls = [_priced(call, judge, suite) for call in trial.judge_calls]
+        if repriced != trial:
+            run.append(repriced)
+            changed.append(repriced)
+    with closing(Database(suite.folder)) as database:
+        database.store_run(manifest, run.conclusion())
+        database.store_trials(manifest.run_id, changed)
+
+
+def _still(lane: Lane | None, info: LaneInfo) -> Lane | None:
+    """The config's lane, unless it has since become another model or route, whose price would be wrong."""
+    if lane and lane.model == info.model and (not lane.route or routes.describe(lane)[0] == info.route):
+        return lane
+    return None
+
+
+def _priced(call: Call, lane: Lane, suite: Suite) -> Call:
+    price = list_price(lane, call.sent_model, suite.folder)
+    if price is None or call.cost_source == "provider" or call.input_tokens is None:
+        return call
+    read, write = call.cache_read_tokens or 0, call.cache_write_tokens or 0
+    tokens = Tokens(max(0, call.input_tokens - read - write), read, write, call.output_tokens or 0)
+    return call.model_copy(
+        update={"cost_usd": tokens.usd(price), "cost_source": "config" if lane.price else "catalog"}
+    )

@@ -1,0 +1,72 @@
+"""Everything that stays up while trials run: workspaces, proxies, the traffic log and the budgets."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from canaryone.proxy.lane import LaneProxy
+from canaryone.proxy.meter import Meter
+from canaryone.proxy.pricing import list_price
+from canaryone.proxy.traffic import TrafficLog
+from canaryone.runner.budgets import Budgets
+from canaryone.runner.plan import Plan
+from canaryone.runner.slots import Workspaces
+from canaryone.runner.spend import PriceList
+from canaryone.store.run_folder import RunFolder
+
+JUDGE = "the judge"
+"""Its key among the proxies. No lane's name holds a space."""
+
+
+@dataclass(frozen=True)
+class Rig:
+    plan: Plan
+    run: RunFolder
+    workspaces: Workspaces
+    budgets: Budgets
+    traffic: TrafficLog
+    proxies: Mapping[str, LaneProxy]
+    purpose: str
+    """Part of what a seeded sim draws from, so that `test` does not replay `record`."""
+
+    def meter(self, name: str, task: str | None = None) -> Meter:
+        return Meter(name, f"{self.purpose}/{name}", self.budgets.covering(task))
+
+    def price_list(self, lane: str) -> PriceList:
+        return partial(list_price, self.plan.lanes[lane], folder=self.plan.suite.folder)
+
+
+def workspaces_for(plan: Plan) -> Workspaces:
+    leave_out = [path.resolve() for path in (*plan.options.merge, *plan.options.outputs)]
+    tasks = list(plan.tasks.values())
+    return Workspaces(
+        plan.suite, tasks, plan.environment, plan.masker, overlay=plan.overlay, leave_out=leave_out
+    )
+
+
+@asynccontextmanager
+async def open_rig(
+    plan: Plan, run: RunFolder, workspaces: Workspaces, budgets: Budgets, purpose: str
+) -> AsyncIterator[Rig]:
+    async with AsyncExitStack() as stack:
+        traffic = await stack.enter_async_context(TrafficLog(run.traffic, plan.masker))
+        proxy = partial(
+            LaneProxy, keys=plan.keys, masker=plan.masker, folder=plan.suite.folder, traffic=traffic
+        )
+        proxies = {
+            name: proxy(name, lane, seed=plan.options.seed, temperature=plan.options.temperature)
+            for name, lane in plan.lanes.items()
+            if not lane.native
+        }
+        if plan.judge:
+            proxies[JUDGE] = proxy(JUDGE, plan.judge)
+        for each in proxies.values():
+            await stack.enter_async_context(each)
+        yield Rig(plan, run, workspaces, budgets, traffic, proxies, purpose)
+
+
+async def check_workspaces(plan: Plan) -> None:
+    """Raise what a real run would raise about `setup`, `protect`, `hidden` or `copy`."""
+    async with workspaces_for(plan):
+        pass

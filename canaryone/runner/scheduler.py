@@ -1,0 +1,133 @@
+"""Keep every slot busy with the trials that are wanted, until none is."""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from canaryone.gate import Cell
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.observer import Observer
+from canaryone.runner.patience import Halt, Patience
+from canaryone.store.records import Trial
+
+Place = tuple[Cell, int]
+"""A cell, and the index of one of its trials."""
+
+
+class Demand(Protocol):
+    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
+        """The indexes of the trials that cells need, as far as is known. Finished ones may be among them."""
+
+
+class Performer(Protocol):
+    def out_of_budget(self, cell: Cell) -> str | None:
+        """Why no further trial of this cell can be paid for."""
+
+    async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
+        """Run and store a trial. A Halt says that another one would go the same way."""
+
+    async def judge(self, trial: Trial) -> Trial:
+        """Score and store it, if there is a judge."""
+
+
+class Scheduler:
+    def __init__(
+        self, performer: Performer, demand: Demand, ledger: Ledger, jobs: int, observer: Observer
+    ) -> None:
+        self.halted: dict[Cell, Halt] = {}
+        self._performer = performer
+        self._demand = demand
+        self._ledger = ledger
+        self._jobs = jobs
+        self._observer = observer
+        self._patience = Patience(jobs)
+        self._queue: deque[Place] = deque()
+        self._parked: dict[Cell, list[Place]] = defaultdict(list)
+        self._open: dict[Cell, set[int]] = defaultdict(set)
+        """Places that are queued, parked, running or being judged."""
+        self._asked: dict[Cell, set[int]] = defaultdict(set)
+        self._running: Counter[Cell] = Counter()
+        self._free_slots = jobs
+        self._news = asyncio.Event()
+
+    async def run(self, unjudged: Sequence[Trial] = ()) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            for trial in unjudged:
+                self._open[trial.cell].add(trial.index)
+                self._group.create_task(self._enter(trial))
+            while True:
+                self._news.clear()
+                await self._ask()
+                self._fill_slots()
+                if not self._news.is_set() and not any(self._open.values()):
+                    return
+                await self._news.wait()
+
+    async def _ask(self) -> None:
+        # A cell with a trial under way may still deliver it, so the gate must not go on without that cell yet.
+        given_up = {cell for cell in self.halted if not self._open[cell]}
+        wanted = await self._demand.wanted(self._ledger, given_up)
+        places = [
+            (cell, index)
+            for cell, indexes in wanted.items()
+            if cell not in self.halted
+            for index in indexes
+            if index not in self._asked[cell]
+        ]
+        # Round by round, so that a run that is cut short has touched every cell.
+        for cell, index in sorted(places, key=lambda place: place[1]):
+            self._asked[cell].add(index)
+            if not self._ledger.has(cell, index) and index not in self._open[cell]:
+                self._open[cell].add(index)
+                self._queue.append((cell, index))
+        if places:
+            self._observer.wanted({cell: self._total(cell) for cell in dict(places)})
+
+    def _total(self, cell: Cell) -> int:
+        return len(self._asked[cell] | set(range(len(self._ledger.runs[cell]))))
+
+    def _fill_slots(self) -> None:
+        while self._queue and self._free_slots:
+            cell, index = place = self._queue.popleft()
+            if cell not in self.halted and (reason := self._performer.out_of_budget(cell)):
+                self.halted[cell] = Halt(reason, budget=True)
+            if cell not in self.halted and (halt := self._patience.lost_with(cell)):
+                if self._running[cell]:
+                    # Errors end sooner than results, and those still running may redeem the cell.
+                    self._parked[cell].append(place)
+                    continue
+                self.halted[cell] = halt
+            if cell in self.halted:
+                self._close(cell, index)
+                continue
+            self._free_slots -= 1
+            self._running[cell] += 1
+            self._group.create_task(self._perform(cell, index))
+
+    async def _perform(self, cell: Cell, index: int) -> None:
+        self._observer.started(cell)
+        trial, halt = await self._performer.run(cell, index, self._ledger.next_attempt(cell, index))
+        self._observer.ended(trial)
+        self._free_slots += 1
+        self._running[cell] -= 1
+        self._patience.note(trial)
+        if halt:
+            self.halted.setdefault(cell, halt)
+        self._queue += self._parked.pop(cell, [])
+        if trial.status == "error":
+            self._ledger.add(trial)
+            self._queue.append((cell, index))
+        self._fill_slots()
+        if trial.status != "error":
+            await self._enter(trial)
+
+    async def _enter(self, trial: Trial) -> None:
+        self._ledger.add(await self._performer.judge(trial))
+        self._close(trial.cell, trial.index)
+
+    def _close(self, cell: Cell, index: int) -> None:
+        self._open[cell].discard(index)
+        # Asking costs time in proportion to the suite, so it waits until the queue runs low.
+        if len(self._queue) < self._jobs:
+            self._news.set()

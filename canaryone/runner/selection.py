@@ -1,0 +1,46 @@
+"""Which tasks and lanes --task, --lane and --tag pick."""
+
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from canaryone.config.lanes import Lane
+from canaryone.config.suite import Suite
+from canaryone.config.tasks import Task
+from canaryone.config.validation import suggestion
+from canaryone.errors import UsageError
+from canaryone.gate import Cell
+from canaryone.report import words
+from canaryone.runner.options import Options
+
+
+def select(suite: Suite, options: Options) -> list[Cell]:
+    """The selected cells. A filter that matches nothing is an error, so that a typo cannot pass."""
+    tags = {tag for item in (*suite.tasks.values(), *suite.lanes.values()) for tag in item.tags}
+    for kind, patterns, names in (("task", options.tasks, suite.tasks), ("lane", options.lanes, suite.lanes)):
+        for pattern in patterns:
+            if not any(_matches(name, [pattern]) for name in names):
+                raise UsageError(f"No {kind} is called {pattern}. {suggestion(pattern, names)}")
+    for tag in options.tags:
+        if tag not in tags:
+            raise UsageError(f"No task or lane has the tag {tag}. {suggestion(tag, sorted(tags))}")
+    if not (cells := matching(suite, options)):
+        raise UsageError("Together, --task, --lane and --tag select nothing. Drop one of them.")
+    return cells
+
+
+def matching(suite: Suite, options: Options) -> list[Cell]:
+    lanes = _filtered(suite.lanes, options.lanes, options.tags)
+    return [(task, lane) for task in _filtered(suite.tasks, options.tasks, options.tags) for lane in lanes]
+
+
+def _filtered(items: Mapping[str, Task | Lane], patterns: Sequence[str], tags: Collection[str]) -> list[str]:
+    tagged = [name for name, item in items.items() if any(tag in tags for tag in item.tags)]
+    return [name for name in tagged or items if not patterns or _matches(name, patterns)]
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def listed(cells: Collection[Cell], most: int = 5) -> str:
+    return words.listing([f"{task} on {lane}" for task, lane in cells], most)

@@ -1,0 +1,143 @@
+"""One run of `record`, `test` or `run`, from top to bottom."""
+
+import asyncio
+from contextlib import closing
+
+from canaryone.errors import BudgetSpent, CannotRun, Exit
+from canaryone.report.build import build_result, write_report
+from canaryone.report.result import Result
+from canaryone.runner import preflight
+from canaryone.runner.blame import blame
+from canaryone.runner.budgets import Budgets
+from canaryone.runner.conclude import Course, conclude
+from canaryone.runner.demand import Fixed, Gated
+from canaryone.runner.identity import manifest_for
+from canaryone.runner.ledger import Ledger
+from canaryone.runner.observer import Observer
+from canaryone.runner.performer import TrialPerformer
+from canaryone.runner.plan import Plan
+from canaryone.runner.resume import holding, run_to_resume
+from canaryone.runner.rig import Rig, open_rig, workspaces_for
+from canaryone.runner.scheduler import Scheduler
+from canaryone.runner.shards import adopt, find_shards, share_of
+from canaryone.runner.slots import Workspaces
+from canaryone.runner.trial import passes_untouched
+from canaryone.store.database import Database
+from canaryone.store.manifest import Conclusion, Manifest
+from canaryone.store.run_folder import RunFolder
+
+
+async def execute(plan: Plan, observer: Observer) -> Result:
+    """Cancel it to interrupt the run: it then stores what it has, and returns a result with exit 130."""
+    observer.stage("Preparing")
+    with closing(Database(plan.suite.folder)) as database:
+        async with workspaces_for(plan) as workspaces:
+            run, manifest = _open_run(plan, manifest_for(plan, workspaces.start_ids()))
+            with holding(run):
+                return await _Session(plan, run, manifest, database, observer).execute(workspaces)
+
+
+def _open_run(plan: Plan, manifest: Manifest) -> tuple[RunFolder, Manifest]:
+    if plan.options.resume:
+        run = run_to_resume(plan.suite.folder, manifest)
+        return run, run.manifest().model_copy(update={"budget_usd": plan.budget})
+    shards = find_shards(plan.options.merge, manifest) if plan.options.merge else []
+    run = RunFolder.create(plan.suite.folder)
+    adopt(shards, run)
+    return run, manifest.model_copy(update={"run_id": run.path.name})
+
+
+class _Session:
+    def __init__(
+        self, plan: Plan, run: RunFolder, manifest: Manifest, database: Database, observer: Observer
+    ) -> None:
+        self.plan, self.run, self.manifest = plan, run, manifest
+        self.database, self.observer = database, observer
+        self.share = share_of(plan)
+        self.budgets = Budgets(plan, self.share)
+        self.course = Course()
+
+    async def execute(self, workspaces: Workspaces) -> Result:
+        self._begin()
+        try:
+            async with open_rig(self.plan, self.run, workspaces, self.budgets, self.manifest.command) as rig:
+                await self._run_trials(rig)
+        except* asyncio.CancelledError:
+            self.course.stopped_by = Exit.INTERRUPTED
+        except* (CannotRun, BudgetSpent, OSError) as group:
+            self._stopped(group.exceptions[0])
+        trials = self.run.trials()
+        conclusion = conclude(self.plan, self.share, Ledger(trials), self.course)
+        in_trials = sum(
+            (trial.spend.cost_usd or sum(call.cost_usd or 0 for call in trial.calls))
+            + sum(call.cost_usd or 0 for call in trial.judge_calls)
+            for trial in trials
+        )
+        conclusion.other_cost_usd = max(0, round(self.budgets.run.spent_usd - in_trials, 9))
+        if self.plan.options.blame and conclusion.exit_code == Exit.REGRESSION:
+            conclusion.blame = await blame(self.plan, self.run, conclusion, self.budgets, self.observer)
+        return self._finish(conclusion)
+
+    def _begin(self) -> None:
+        self.run.conclusion_file.unlink(missing_ok=True)
+        self.run.save(self.manifest)
+        self.earlier = self.run.trials()
+        self.budgets.charge_earlier_work(self.run, self.earlier)
+        self.database.store_run(self.manifest)
+        self.database.store_trials(self.manifest.run_id, self.earlier)
+        self.observer.restored(self.earlier)
+
+    async def _run_trials(self, rig: Rig) -> None:
+        plan = self.plan
+        performer = TrialPerformer(rig, self.database)
+        unjudged = [trial for trial in self.earlier if performer.wants_judging(trial)]
+        ledger = Ledger(trial for trial in self.earlier if not performer.wants_judging(trial))
+        demand = (
+            Gated(plan, self.share.places) if plan.options.command == "test" else Fixed(self.share.places)
+        )
+        if not plan.options.no_preflight and (unjudged or demand.unfinished(ledger)):
+            self.observer.stage("Checking the lanes")
+            if problems := await preflight.problems_of(rig):
+                self.course.failures += problems
+                self.course.stopped_by = Exit.BUDGET if self.budgets.run.exhausted else Exit.CANNOT_RUN
+                return
+        if plan.options.command == "record" and plan.options.shard is None:
+            await self._find_vacuous_tasks(rig)
+        self.observer.stage("Running trials")
+        scheduler = Scheduler(performer, demand, ledger, plan.jobs, self.observer)
+        self.course.halted = scheduler.halted
+        await scheduler.run(unjudged)
+        self.course.judge_ran_out_of_budget = performer.judge_ran_out_of_budget
+
+    async def _find_vacuous_tasks(self, rig: Rig) -> None:
+        waiting = [task for task in self.plan.tasks.values() if task.kind == "prompt"]
+
+        async def check_some() -> None:
+            while waiting:
+                if await passes_untouched(rig, task := waiting.pop(0)):
+                    self.course.notes.append(
+                        f"Task {task.name} proves nothing: its verifiers pass before the agent acts. "
+                        "Add a check that fails until the work is done."
+                    )
+
+        if waiting:
+            self.observer.stage("Trying the verifiers before any agent acts")
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self.plan.jobs):
+                group.create_task(check_some())
+
+    def _stopped(self, error: BaseException) -> None:
+        self.course.stopped_by = Exit.BUDGET if isinstance(error, BudgetSpent) else Exit.CANNOT_RUN
+        message = self.plan.masker.text(str(error))
+        if isinstance(error, OSError):
+            message = f"The system refused: {message}. Fix that, and run again with --resume."
+        self.course.failures.append(message)
+
+    def _finish(self, conclusion: Conclusion) -> Result:
+        self.observer.stage("Writing the report")
+        trials = self.run.trials()
+        self.run.save(conclusion)
+        self.database.store_run(self.manifest, conclusion)
+        result = build_result(self.run, self.manifest, trials, conclusion)
+        write_report(self.run, result, trials)
+        return result

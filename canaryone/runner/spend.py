@@ -1,0 +1,66 @@
+"""A trial's tokens and dollars, billed and as if the provider's cache had been cold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from canaryone.agents import AgentReport
+from canaryone.config.lanes import Price
+from canaryone.providers.tokens import Tokens
+from canaryone.proxy.call import Call
+from canaryone.proxy.cold import cold_tokens
+from canaryone.store.records import Spend
+
+Number = TypeVar("Number", int, float)
+PriceList = Callable[[str], Price | None]
+
+
+def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
+    billed = billed_usd(calls)
+    cold = cold_tokens(calls)
+    return Spend(
+        cost_usd=billed,
+        cold_cost_usd=_cold_usd(billed, calls, cold, price_of),
+        input_tokens=_known_sum(call.input_tokens for call in calls),
+        cache_read_tokens=_known_sum(call.cache_read_tokens for call in calls),
+        cache_write_tokens=_known_sum(call.cache_write_tokens for call in calls),
+        output_tokens=_known_sum(call.output_tokens for call in calls),
+        cold_tokens=cold,
+    )
+
+
+def reported_spend(report: AgentReport) -> Spend:
+    if (tokens := report.tokens) is None:
+        return Spend(cost_usd=report.cost_usd, cold_cost_usd=report.cost_usd)
+    prompt = tokens.uncached + tokens.cache_read + tokens.cache_write
+    return Spend(
+        cost_usd=report.cost_usd,
+        cold_cost_usd=report.cost_usd,
+        input_tokens=prompt,
+        cache_read_tokens=tokens.cache_read,
+        cache_write_tokens=tokens.cache_write,
+        output_tokens=tokens.output,
+        # Totals cannot tell this trial's cache from an earlier one's, so none of it is credited.
+        cold_tokens={"+".join(sorted(report.models)): Tokens(uncached=prompt, output=tokens.output)},
+    )
+
+
+def billed_usd(calls: Sequence[Call]) -> float | None:
+    """Unknown if any call's cost is."""
+    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return round(sum(costs), 12) if costs and len(costs) == len(calls) else None
+
+
+def _cold_usd(
+    billed: float | None, calls: Sequence[Call], cold: dict[str, Tokens], price_of: PriceList
+) -> float | None:
+    if sum(tokens.cache_read for tokens in cold.values()) == sum(
+        call.cache_read_tokens or 0 for call in calls
+    ):
+        return billed
+    costs = [tokens.usd(price) for model, tokens in cold.items() if (price := price_of(model))]
+    return round(sum(costs), 12) if len(costs) == len(cold) else None
+
+
+def _known_sum(counts: Iterable[Number | None]) -> Number | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

@@ -1,0 +1,59 @@
+"""Whose fault a trial's end was. An outage must never count against the agent."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from canaryone.proxy.meter import Meter
+from canaryone.runner.patience import Halt
+from canaryone.runner.work import Work
+from canaryone.store.records import Check, Status
+
+_MAX_REASON = 400
+
+
+class Ending(NamedTuple):
+    status: Status
+    reason: str | None = None
+    halt: Halt | None = None
+
+
+def ending(work: Work, checks: Sequence[Check], meter: Meter, *, native: bool, timeout: float) -> Ending:
+    if meter.refused:
+        return Ending("error", meter.refused, Halt(meter.refused, budget=True))
+    if reason := work.agent.unstartable:
+        return Ending("error", reason, Halt(reason))
+    if not native and not meter.calls:
+        return Ending("error", _no_call(work))
+    failure = f"it ran out of time after {timeout:g} s" if work.timed_out else work.failure or _failed(checks)
+    if failure is None:
+        return Ending("pass")
+    if outage := next((call for call in meter.calls if call.fault not in (None, "request")), None):
+        return Ending("error", outage.error or f"a call failed ({outage.fault})")
+    if native and work.agent.error:
+        return Ending("error", work.agent.error)
+    if work.timed_out and meter.silent_s > timeout / 2:
+        return Ending(
+            "error", f"the provider was silent for {meter.silent_s:.0f} of the {timeout:g} s allowed"
+        )
+    refused = next((call.error for call in meter.calls if call.fault and call.error != failure), None)
+    return Ending("fail", f"{failure}, after a refused call: {refused}" if refused else failure)
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text.encode(errors="replace").decode().split())
+    return line if len(line) <= _MAX_REASON else line[: _MAX_REASON - 1] + "…"
+
+
+def _failed(checks: Sequence[Check]) -> str | None:
+    check = next((check for check in checks if not check.passed), None)
+    return f"check failed: {check.kind} `{check.argument}`" if check else None
+
+
+def _no_call(work: Work) -> str:
+    last_line = work.agent.error or work.output.decode(errors="replace").strip().rpartition("\n")[2]
+    said = f" (its last words: {last_line})" if last_line and len(last_line) < 200 else ""
+    when = " before the timeout" if work.timed_out else ""
+    return (
+        f"no call reached the proxy{when}{said}. "
+        "Check that it starts and takes its base URL from the environment; `canaryone doctor` can help"
+    )

@@ -1,0 +1,155 @@
+"""One trial, from start to end."""
+
+import shutil
+import time
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from canaryone.config.keys import Masker
+from canaryone.config.tasks import Task
+from canaryone.gate import Cell
+from canaryone.runner import work as kinds
+from canaryone.runner.environment import trial_environment
+from canaryone.runner.patience import Halt
+from canaryone.runner.rig import Rig
+from canaryone.runner.services import running
+from canaryone.runner.slots import SetupFailed, Slot
+from canaryone.runner.spend import metered_spend, reported_spend
+from canaryone.runner.status import Ending, ending, one_line
+from canaryone.runner.verifiers import verify
+from canaryone.runner.work import Work
+from canaryone.store.records import Check, Trial, trial_id
+
+_FULL_DISK_BYTES = 1 << 20
+
+
+@dataclass
+class Evidence:
+    """What a trial leaves for people and the judge to read."""
+
+    work: Work = field(default_factory=Work)
+    diff: bytes = b""
+    tampered: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+
+class Attempt:
+    def __init__(self, rig: Rig, cell: Cell, index: int, attempt: int) -> None:
+        self.rig, self.plan = rig, rig.plan
+        self.cell, self.index, self.attempt = cell, index, attempt
+        self.task, self.lane = self.plan.tasks[cell[0]], self.plan.lanes[cell[1]]
+        self.id = trial_id(*cell, index, attempt)
+        self.meter = rig.meter(self.id, self.task.name)
+        self.evidence = Evidence()
+
+    @property
+    def masker(self) -> Masker:
+        secrets = self.evidence.work.secrets
+        return Masker([*self.plan.masker.secrets, *secrets]) if secrets else self.plan.masker
+
+    async def run(self) -> tuple[Trial, Halt | None]:
+        self.started_at = time.time()
+        try:
+            if self.task.needs_worktree:
+                async with self.rig.workspaces.lease(self.task) as slot:
+                    self.started_at = time.time()
+                    await self._in_worktree(slot)
+            else:
+                self.evidence.work = await self._ask()
+                await self._verify(None, {})
+            work, checks = self.evidence.work, self.evidence.checks
+            end = ending(
+                work, checks, self.meter, native=self.lane.native, timeout=self.plan.timeout(self.task)
+            )
+        except SetupFailed as failure:
+            self.evidence.work.output += str(failure).encode(errors="replace")
+            end = Ending("error", f"set-up failed: {failure}")
+        return self._record(end)
+
+    async def _ask(self) -> Work:
+        return await kinds.ask(self.plan, self.task, self.rig.proxies[self.cell[1]], self.meter)
+
+    async def _in_worktree(self, slot: Slot) -> None:
+        plan, task, evidence = self.plan, self.task, self.evidence
+        # Services may call the model, so they start with the token; they outlive it for the verifiers.
+        async with AsyncExitStack() as services, AsyncExitStack() as token:
+            access = None
+            if not self.lane.native:
+                access = await token.enter_async_context(self.rig.proxies[self.cell[1]].access(self.meter))
+            ours = {
+                "CANARYONE_TASK": task.name,
+                "CANARYONE_LANE": self.cell[1],
+                **(access.env if access else {}),
+            }
+            env = await start_services(self.rig, services, task, slot, ours, self.id)
+            if task.kind == "ask":
+                evidence.work = await self._ask()
+            elif task.kind == "run":
+                evidence.work = await kinds.run_command(plan, task, slot, env, self.meter)
+            else:
+                model = None if self.lane.simulated else self.lane.model
+                evidence.work = await kinds.run_agent(plan, task, model, slot, env, access, self.meter)
+            await token.aclose()
+            evidence.diff = await slot.diff()
+            evidence.tampered = await slot.restore_for_verifiers()
+            await self._verify(slot, env)
+            if shutil.disk_usage(slot.root).free < _FULL_DISK_BYTES:
+                raise SetupFailed(f"the disk that holds {slot.root} is full. Free some space")
+
+    async def _verify(self, slot: Slot | None, env: dict[str, str]) -> None:
+        work = self.evidence.work
+        if not (work.failure or work.timed_out or self.meter.refused):
+            task = self.task.model_copy(update={"timeout": self.plan.timeout(self.task)})
+            self.evidence.checks = await verify(task, work.answer, slot, env, self.masker)
+
+    def _record(self, end: Ending) -> tuple[Trial, Halt | None]:
+        work, masker = self.evidence.work, self.masker
+        if self.lane.native:
+            spend = reported_spend(work.agent)
+            for budget in self.meter.budgets:
+                budget.charge(spend.cost_usd or 0)
+        else:
+            spend = metered_spend(self.meter.calls, self.rig.price_list(self.cell[1]))
+        reason = one_line(masker.text(end.reason)) if end.reason else None
+        trial = Trial(
+            task=self.task.name,
+            lane=self.cell[1],
+            index=self.index,
+            attempt=self.attempt,
+            status=end.status,
+            reason=reason,
+            started_at=self.started_at,
+            duration_s=round(time.time() - self.started_at, 3),
+            spend=spend,
+            calls=self.meter.calls,
+            checks=self.evidence.checks,
+            tampered=self.evidence.tampered,
+            notes=work.notes,
+        )
+        return trial, Halt(reason, end.halt.budget) if end.halt and reason else None
+
+
+async def start_services(
+    rig: Rig, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
+) -> dict[str, str]:
+    """Start the task's services, and return the environment of everything else that runs in the slot."""
+    masker = rig.plan.masker
+    env = trial_environment(slot.env, task.env, ours, masker)
+    if not task.services:
+        return env
+    services = {service: rig.plan.suite.config.services[service] for service in task.services}
+    logs = rig.run.files(name).folder
+    ports = await stack.enter_async_context(running(services, slot.cwd, env, logs, masker))
+    return trial_environment(slot.env, task.env, {**ours, **ports}, masker)
+
+
+async def passes_untouched(rig: Rig, task: Task) -> bool:
+    """Whether the verifiers pass although no agent has done anything."""
+    try:
+        async with rig.workspaces.lease(task) as slot, AsyncExitStack() as services:
+            env = await start_services(rig, services, task, slot, {}, f"{task.name}+untouched")
+            await slot.restore_for_verifiers()
+            return all(check.passed for check in await verify(task, "", slot, env, rig.plan.masker))
+    except SetupFailed:
+        # The task's trials will meet the same failure, and report it.
+        return False

@@ -1,0 +1,67 @@
+"""What differs between two sets of fingerprints, in words."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from canaryone.gate import Cell
+from canaryone.store.manifest import Change
+from canaryone.store.snapshot import Fingerprint
+
+_SETTINGS = {"route": "route", "model": "model", "params": "params"}
+# These are seen in the traffic, so a run that made no call says nothing about them.
+_OBSERVED = {"served_models": "the model that answered", "served_by": "the host that answered"}
+
+
+def changes_between(before: Mapping[Cell, Fingerprint], now: Mapping[Cell, Fingerprint]) -> list[Change]:
+    """Each difference once, with the tasks and lanes that it touches. Files come first."""
+    touched: dict[tuple[str, str, str], list[Cell]] = {}
+    for cell, fingerprint in now.items():
+        if cell in before:
+            for difference in _differences(cell, before[cell], fingerprint):
+                touched.setdefault(difference, []).append(cell)
+    changes = [
+        Change(
+            kind=kind,
+            subject=subject,
+            text=text,
+            tasks=list(dict.fromkeys(task for task, _ in cells)),
+            lanes=list(dict.fromkeys(lane for _, lane in cells)),
+        )
+        for (kind, subject, text), cells in touched.items()
+    ]
+    return sorted(changes, key=lambda change: change.kind != "file")
+
+
+def changed_keys(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+
+
+def _differences(cell: Cell, before: Fingerprint, now: Fingerprint) -> Iterator[tuple[str, str, str]]:
+    task, lane = cell
+    for path in changed_keys(before.context, now.context):
+        how = (
+            "was added" if path not in before.context else "changed" if path in now.context else "was removed"
+        )
+        yield "file", path, f"{path} {how}"
+    if keys := changed_keys(before.task, now.task):
+        yield "task", task, f"task {task}: {', '.join(keys)} changed"
+    for field, label in (_SETTINGS | _OBSERVED).items():
+        old, new = getattr(before, field), getattr(now, field)
+        if old != new and (field in _SETTINGS or (old and new)):
+            yield field, lane, f"lane {lane}: {label} went from {_shown(old)} to {_shown(new)}"
+    for field, label in {
+        "asked_models": "the model asked for",
+        "agent": "the agent",
+        "judge": "the judge",
+    }.items():
+        old, new = getattr(before, field), getattr(now, field)
+        if old != new and (new or field == "judge"):
+            yield field, field, f"{label} went from {_shown(old)} to {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    if not value:
+        return "none"
+    if isinstance(value, dict):
+        return json.dumps(value, sort_keys=True)
+    return " and ".join(value) if isinstance(value, list) else str(value)

@@ -1,0 +1,91 @@
+"""Reading and updating a suite's snapshots, in the working tree or at a commit."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from canaryone.config.suite import Suite
+from canaryone.errors import UsageError
+from canaryone.gate import Cell
+from canaryone.store.atomic import write_atomically
+from canaryone.store.run_folder import state_folder
+from canaryone.store.snapshot import VERSION, RecordedCell, Snapshot, decode, encode
+from canaryone.workspace.checkout import Checkout
+
+
+def snapshot_path(suite: Suite, lane: str) -> Path:
+    return suite.snapshot_folder / f"{lane}.json"
+
+
+def read_folder(folder: Path, lanes: Iterable[str]) -> dict[str, Snapshot]:
+    paths = {lane: folder / f"{lane}.json" for lane in lanes}
+    return {
+        lane: decode(path.read_bytes(), os.path.relpath(path))
+        for lane, path in paths.items()
+        if path.exists()
+    }
+
+
+def read_snapshots(suite: Suite, lanes: Iterable[str] | None = None) -> dict[str, Snapshot]:
+    """The working tree's snapshots of these lanes; by default, of all."""
+    snapshots = read_folder(suite.snapshot_folder, suite.lanes if lanes is None else lanes)
+    for lane, snapshot in snapshots.items():
+        if _stem(snapshot.config) != _stem(_config_name(suite)):
+            raise UsageError(
+                f"{os.path.relpath(snapshot_path(suite, lane))} belongs to another config, {snapshot.config}. "
+                f"Give {suite.path.name} a `snapshots` folder of its own or, if you renamed the config, "
+                f'set "config" in that file to "{_config_name(suite)}".'
+            )
+    return snapshots
+
+
+def read_snapshots_at(checkout: Checkout, commit: str, suite: Suite) -> dict[str, Snapshot]:
+    files = checkout.files(commit, suite.snapshot_folder)
+    return {
+        lane: decode(files[f"{lane}.json"], f"{os.path.relpath(snapshot_path(suite, lane))} at {commit[:8]}")
+        for lane in suite.lanes
+        if f"{lane}.json" in files
+    }
+
+
+def cells_of(snapshots: Mapping[str, Snapshot]) -> dict[Cell, RecordedCell]:
+    return {
+        (task, lane): cell for lane, snapshot in snapshots.items() for task, cell in snapshot.cells.items()
+    }
+
+
+def update_snapshots(suite: Suite, cells: Mapping[Cell, RecordedCell], prune: bool = False) -> list[Path]:
+    """Replace these cells and keep the others; with `prune`, only those whose task still exists."""
+    from filelock import FileLock
+
+    lanes = list(dict.fromkeys(lane for _, lane in cells))
+    # Two runs may record different tasks of one lane at the same time.
+    with FileLock(state_folder(suite.folder) / "snapshots.lock"):
+        merged = cells_of(read_snapshots(suite, lanes)) | dict(cells)
+        for lane in lanes:
+            kept = {
+                task: cell
+                for (task, its_lane), cell in merged.items()
+                if its_lane == lane and (task in suite.tasks or not prune)
+            }
+            snapshot = Snapshot(version=VERSION, config=_config_name(suite), lane=lane, cells=kept)
+            write_atomically(snapshot_path(suite, lane), encode(snapshot))
+    return [snapshot_path(suite, lane) for lane in lanes]
+
+
+def _config_name(suite: Suite) -> str:
+    return Path(os.path.relpath(suite.path, suite.snapshot_folder)).as_posix()
+
+
+def _stem(config: str) -> str:
+    # Copying canaryone.yaml.example to canaryone.yaml, or respelling .yml, does not make another config.
+    return config.removesuffix(".example").removesuffix(".yaml").removesuffix(".yml")
+
+
+def decode_files(files: Mapping[str, bytes], place: str) -> dict[str, Snapshot]:
+    """Every snapshot among a folder's files, whichever lanes the config has today. A badge may sit there too."""
+    return {
+        name.removesuffix(".json"): decode(content, f"{name} in {place}")
+        for name, content in files.items()
+        if name.endswith(".json") and b'"schemaVersion"' not in content
+    }

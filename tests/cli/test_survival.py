@@ -1,0 +1,107 @@
+"""Interrupted and killed runs."""
+
+import collections
+import resource
+import secrets
+import signal
+import sqlite3
+import subprocess
+
+import pytest
+from support import shop
+from support.project import CANARYONE
+
+
+def checkout_state(root):
+    paths = (
+        path for path in root.rglob("*") if path.relative_to(root).parts[0] not in (".canaryone", "snapshots")
+    )
+    return {path: path.read_bytes() for path in paths if path.is_file()}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_the_checkout_alone_and_no_process_behind(project, tmp_path, number):
+    mark, started = f"600.{secrets.randbelow(10**9)}", tmp_path / "started"
+    meddle = "git config user.name Agent; git branch mine; echo x >> client.py; git stash; git tag t"
+    command = f"{shop.CALL}; {meddle}; trap '' TERM; (setsid sleep {mark} &); touch {started}; sleep {mark}"
+    shop.stock(project, [{"name": "hang", "run": command}])
+    project.write("prompts/policy.md", "stashed")
+    project.git("stash")
+    project.write("staged", "staged")
+    project.git("add", "staged")
+    project.write("untracked", "untracked")
+    before = checkout_state(project.root)
+
+    process = project.start("record")
+    shop.wait_until(started.exists, process)
+    process.send_signal(number)
+    process.communicate()
+    assert process.returncode == 130
+    assert shop.processes_marked(mark) == []
+    assert checkout_state(project.root) == before
+    assert not (project.root / "snapshots").exists()
+
+
+def test_200_trials_survive_two_kills_and_a_fifth_of_calls_failing(project):
+    tasks = [{"name": f"t{n}", "ask": "Your email?", "verify": [{"contains": "@"}]} for n in range(20)]
+    rules = {
+        **shop.RULES,
+        "rules": [
+            {"chance": 0.2, "error": 500},
+            {"chance": 0.2, "delay": "150ms", "say": "No idea."},
+            {"delay": "200ms", "say": "help@shop.test"},
+        ],
+    }
+    shop.stock(project, tasks, rules, jobs=16)
+    finished = {}
+    for flags, enough in (([], 40), (["--resume"], 120)):
+        process = project.start("record", "--no-preflight", *flags)
+        shop.wait_until(lambda enough=enough: len(shop.stored_trials(project)) >= enough, process)
+        process.kill()
+        process.communicate()
+        finished |= {trial.id: trial for trial in shop.stored_trials(project) if trial.status != "error"}
+    assert 80 < len(finished) < 200
+
+    result = project.canaryone("record", "--no-preflight", "--resume", "--json").json
+    final = {trial.id: trial for trial in shop.stored_trials(project) if trial.status != "error"}
+    assert all(final[name] == trial for name, trial in finished.items())
+    assert set(collections.Counter((trial.task, trial.index) for trial in final.values()).values()) == {1}
+    assert len(final) == sum(cell["runs"] for cell in result["cells"]) == 200
+    assert "fail" in {trial.status for trial in finished.values()}
+    assert sum(cell["errors"] for cell in result["cells"]) > 20
+    database = sqlite3.connect(project.root / ".canaryone/db.sqlite")
+    assert database.execute("SELECT count(*) FROM trials WHERE status != 'error'").fetchone() == (200,)
+
+
+def test_a_resume_refuses_changed_code_or_config(project):
+    tasks = [{"name": "email", "run": shop.CALL}]
+    shop.stock(project, tasks).canaryone("run", "--runs", 1)
+    project.write("helper.py", "")
+    assert "the code changed" in project.canaryone("run", "--runs", 1, "--resume", expect=2).stderr
+    shop.configure(project, tasks, lane={"params": {"seed": 3}})
+    assert "the config changed" in project.canaryone("run", "--runs", 1, "--resume", expect=2).stderr
+
+
+def test_a_run_that_cannot_write_is_exit_4_and_can_be_resumed(project):
+    shop.stock(project, [{"name": "long", "ask": "Your email? " * 4000}], defaults={"runs": 20})
+    limit = 400_000
+    stopped = subprocess.run(
+        [*CANARYONE, "record"],
+        cwd=project.root,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert stopped.returncode == 4, stopped.stderr
+    kept = shop.stored_trials(project)
+    assert 0 < len(kept) < 20
+    project.canaryone("record", "--resume")
+    assert all(trial in shop.stored_trials(project) for trial in kept)
+    assert len(shop.snapshot(project)["cells"]["long"]["trials"]) == 20
+
+
+def test_two_runs_in_one_repository_do_not_collide(project):
+    shop.stock(project, [{"name": name, "run": shop.CALL} for name in ("a", "b")])
+    processes = [project.start("record", "--runs", 3, "--task", name) for name in ("a", "b")]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
+    assert list(shop.snapshot(project)["cells"]) == ["a", "b"]
