@@ -1,0 +1,173 @@
+"""The providers' catalogs: fetched, kept for a day, and searched. Everything here blocks."""
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+import platformdirs
+
+from canaryone.config.keys import Keys, Masker
+from canaryone.config.lanes import Lane
+from canaryone.errors import CannotRun
+from canaryone.providers.faults import cause_of, explain
+from canaryone.providers.listing import Offer, read_hosts, read_models
+from canaryone.providers.routes import configured, provider_of
+from canaryone.providers.table import CHAT, PINNING, PROVIDERS
+from canaryone.providers.target import Target
+from canaryone.providers.tariff import published
+from canaryone.wire.codec import decode_reply
+
+FRESH_S = 24 * 3600
+TIMEOUT_S = 5
+MAX_BYTES = 32_000_000
+MODELS_WITH_HOSTS = 8
+"""Hosts take a request for each model, so a search gets them for its best matches only."""
+
+
+@dataclass
+class Found:
+    offers: list[Offer] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Why a provider's catalog is missing or old."""
+
+
+def search(words: Iterable[str], keys: Keys, lanes: Iterable[Lane] = (), refresh: bool = False) -> Found:
+    """Every route and host whose model's name holds all the words, the closest names first.
+
+    Searched: the providers of `lanes`, those with a key and, if there are none, the public catalogs.
+    """
+    found, wanted = Found(), [_squeezed(word) for word in words]
+    with ThreadPoolExecutor(16) as pool:
+        targets = _searchable(keys, lanes)
+        for part in pool.map(lambda target: _search_one(target, wanted, refresh), targets):
+            found.offers += part.offers
+            found.problems += part.problems
+    found.offers = [_priced(offer) for offer in found.offers]
+    found.offers.sort(key=lambda offer: (_distance(offer), offer.price is None, _blended(offer), offer.route))
+    return found
+
+
+def cached(lane: Lane, model: str | None = None) -> list[Offer]:
+    """What the cache holds, however old: the provider's models or, given a model, its hosts."""
+    provider, _ = provider_of(lane)
+    try:
+        listings = orjson.loads(_cache_file(lane, model).read_bytes())
+    except (OSError, ValueError):
+        return []
+    if model:
+        return read_hosts(provider, model, listings[0])
+    return [offer for listing in listings for offer in read_models(provider, listing)]
+
+
+def update(target: Target, model: str | None = None, force: bool = False) -> str | None:
+    """Fetch what `cached` reads, if it is stale. Returns the problem, if there is one."""
+    path = _cache_file(target.lane, model)
+    with contextlib.suppress(OSError):
+        if not force and time.time() - path.stat().st_mtime < FRESH_S:
+            return None
+    urls = [target.url(f"/models/{quote(model)}/endpoints") if model else target.catalog_url()]
+    if target.provider.name == "bedrock":
+        urls.append(target.catalog_url("/inference-profiles?maxResults=1000"))
+    try:
+        _save(path, orjson.dumps([fetch(target, url) for url in urls]))
+    except CannotRun as error:
+        return str(error)
+    except OSError as error:
+        return f"Cannot write {path}: {error.strerror}. Check the folder's permissions."
+    return None
+
+
+def fetch(target: Target, url: str) -> Any:
+    """GET some JSON with the target's key. Raises CannotRun."""
+    import httpx
+
+    if target.key:
+        target.require_key(target.name)
+    mask: Callable[[str], str] = Masker([target.key.value] if target.key else []).text
+    body, deadline = bytearray(), time.monotonic() + 4 * TIMEOUT_S
+    try:
+        with httpx.stream(
+            "GET", url, headers=target.headers(), timeout=TIMEOUT_S, trust_env=not target.loopback
+        ) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > MAX_BYTES or time.monotonic() > deadline:
+                    raise CannotRun(explain(target, "provider", "its answer is too large or too slow"))
+    except (httpx.HTTPError, httpx.InvalidURL, ImportError) as error:
+        raise CannotRun(mask(explain(target, "host", str(error) or type(error).__name__))) from None
+    if response.status_code == 200:
+        with contextlib.suppress(ValueError):
+            return orjson.loads(mask(body.decode()))
+    failure = decode_reply(CHAT, bytes(body), response.status_code).error
+    cause = cause_of(failure, response.status_code) if failure else "host"
+    words = " ".join(mask(failure.message).split())[:300] if failure else "its answer is not JSON"
+    raise CannotRun(explain(target, cause, "".join(filter(str.isprintable, words))))
+
+
+def _cache_file(lane: Lane, model: str | None) -> Path:
+    digest = hashlib.sha256(orjson.dumps([lane.base_url, model])).hexdigest()[:16]
+    return (
+        platformdirs.user_cache_path("canaryone") / "catalogs" / f"{provider_of(lane)[0].name}-{digest}.json"
+    )
+
+
+def _save(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+    Path(name).replace(path)
+
+
+def _searchable(keys: Keys, lanes: Iterable[Lane]) -> list[Target]:
+    by_route = {route: Lane(route=route) for route in configured(keys)}
+    for lane in lanes:
+        if (provider := provider_of(lane)[0]).base:
+            by_route[provider.route] = lane
+    return [Target.of(lane, keys) for lane in by_route.values() or [Lane(route=route) for route in PINNING]]
+
+
+def _search_one(target: Target, words: list[str], refresh: bool) -> Found:
+    problem = update(target, force=refresh)
+    offers = [offer for offer in cached(target.lane) if all(word in _squeezed(offer.model) for word in words)]
+    if target.provider.name in PINNING and words:
+        best = [offer.model for offer in sorted(offers, key=_distance)[:MODELS_WITH_HOSTS]]
+        if not problem:
+            with ThreadPoolExecutor(MODELS_WITH_HOSTS) as pool:
+                problem = next(
+                    filter(None, pool.map(lambda model: update(target, model, refresh), best)), None
+                )
+        offers += [offer for model in best for offer in cached(target.lane, model)]
+    return Found(offers, [problem] if problem else [])
+
+
+def _priced(offer: Offer) -> Offer:
+    if offer.price:
+        return offer
+    provider = PROVIDERS.get(offer.route)
+    tariff = published(provider, offer.model) if provider else None
+    return replace(offer, price=tariff.price) if tariff else offer
+
+
+def _squeezed(text: str) -> str:
+    """Providers spell one model as kimi-k2.5, Kimi-K2-5 and kimi-k2p5."""
+    return re.sub(r"[\W_]|(?<=\d)p(?=\d)", "", text.lower())
+
+
+def _distance(offer: Offer) -> tuple[int, str]:
+    name = _squeezed(offer.model.rpartition("/")[2])
+    return len(name), name
+
+
+def _blended(offer: Offer) -> float:
+    return 3 * offer.price.input + offer.price.output if offer.price else 0

@@ -1,0 +1,86 @@
+"""Whose failure an error is, and whether another try can help. Providers agree on little here."""
+
+import re
+from typing import Literal
+
+from canaryone.providers.target import Target
+from canaryone.wire.model import Failure
+
+Cause = Literal["request", "key", "credit", "model", "host", "provider"]
+
+UNREACHABLE = "unreachable"
+MISDIRECTED = "misdirected"
+"""Codes of our own: no connection; and an address that can never work, like a redirect or a bad certificate."""
+
+# Gemini's plain rate limit also says "exceeded your current quota", so that wording is not here.
+_CREDIT = re.compile(
+    r"insufficient[_ ](quota|funds|credits?|balance)|credit[_ ]balance|spend(ing)?[_ ]limit|billing_error"
+    r"|exceeded_current_quota|available credits|customer_verification_required|specified api usage limits"
+    r"|key limit exceeded|billing_hard_limit|billing_not_active"
+)
+_KEY = re.compile(
+    r"(incorrect|invalid|wrong|missing|valid)[_ ](x-)?api[_ -]?key|api[_ ]key[_ ](not valid|invalid|expired)"
+    r"|authentication_error"
+)
+_MODEL = re.compile(
+    r"model_not_(found|available|supported)|(unknown|invalid|unsupported|no such)[_ ]model\b|not a valid model"
+    r"|model\b( \S+){0,2} (does not exist|(was |is )?not found|not exist|has been (decommissioned|deprecated))"
+    r"|model identifier is invalid|model_decommissioned|on-demand throughput|access to (the )?model"
+    r"|supported (api )?model names"
+)
+_NO_HOST = re.compile(r"no (allowed|available) providers|no endpoints|no providers? (are )?available")
+_EARNED = re.compile(
+    r"tool_use_failed|malformed_(function_call|tool_use|model_output)|json_validate_failed|output_parse_failed"
+    r"|context[_ ](length|window|size)|prompt is too long|invalid_prompt|content_(policy|filter)|was flagged"
+)
+_TRANSIENT = {408, 409, 423, 424, 425, 429, 498, 499}
+
+
+def cause_of(failure: Failure, http_status: int | None) -> Cause:
+    if failure.code in (UNREACHABLE, MISDIRECTED):
+        return "host"
+    text = f"{failure.code} {failure.type} {failure.message[:2000]}".lower()
+    status = failure.status or http_status or 0
+    if status == 402 or failure.code == "1113" or _CREDIT.search(text):
+        return "credit"
+    if _NO_HOST.search(text):
+        return "host"
+    if status in _TRANSIENT:
+        return "provider"
+    if _EARNED.search(text):
+        return "request"
+    if status >= 500:
+        return "provider"
+    if _MODEL.search(text):
+        return "model"
+    if status in (401, 403) or _KEY.search(text):
+        return "key"
+    if status == 404 and "model" in text:
+        return "model"
+    if status in (404, 405, 407, 410, 421, 451):
+        return "host"
+    # A request that got a 200 was accepted, so what went wrong after that is the provider's.
+    return "request" if 400 <= (http_status or 0) < 500 else "provider"
+
+
+def worth_retrying(failure: Failure, cause: Cause) -> bool:
+    return failure.code == UNREACHABLE or (cause == "provider" and failure.code != "too_large")
+
+
+def explain(target: Target, cause: str, message: str) -> str:
+    """The cause, the provider's own words and the next step."""
+    key = f"{target.key.variable} (from {target.key.source})" if target.key else None
+    problem, step = {
+        "key": (
+            f"refused the key in {key}" if key else "wants a key",
+            "Replace the key" if key else "Name its variable in `api_key_env`",
+        ),
+        "credit": ("says that the account is out of credit", "Add credit, or raise the account's limit"),
+        "model": (
+            f"does not serve the model {target.lane.model or 'that was asked for'}",
+            "Find its name with `canaryone routes`",
+        ),
+        "host": ("has no host that answers", "Check `route`, `base_url` and the network"),
+        "request": ("rejected a minimal request", "Check the lane's `model`, `protocol` and `params`"),
+    }.get(cause, ("is failing", "Try again later"))
+    return f"{target.name} {problem}: {message.rstrip('. ')}. {step}."

@@ -1,0 +1,155 @@
+"""What a provider rejects or needs in a request, so that the user's app does not have to know."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from canaryone.providers.fields import SAMPLING, Fields
+from canaryone.providers.table import CHAT, RESPONSES, Provider
+from canaryone.providers.target import Target
+from canaryone.wire.model import Json
+
+_OPENAI_REASONING = re.compile(r"(^|openai\.)(o\d|gpt-([5-9]|[1-2]\d)(?![\w.]*-chat))")
+_FIXED_TEMPERATURE = re.compile(
+    r"claude-(opus-4[.-][7-9]\b|(opus|sonnet|fable)-[5-9]\b)|^kimi-k(2\.[5-9]|[3-9])"
+)
+_REJECTED = re.compile(
+    r"unsupported|not support|unknown|unrecognized|deprecated|not (permitted|allowed)|only\b|cannot both"
+)
+_CAP = re.compile(r"max_?(completion_|output_|new_)?tokens|maximum tokens")
+_SMALLEST_LIMIT = 256
+_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+@dataclass
+class Quirks:
+    """Of one model on one route: those known in advance, and those that its 400s have taught."""
+
+    rejected: set[str] = field(default_factory=set)
+    cap_name: str | None = None
+    cap_limit: int | None = None
+    fixed_while_reasoning: bool = False
+    tools_need_responses: bool = False
+
+    @classmethod
+    def known(cls, provider: Provider, model: str) -> "Quirks":
+        quirks = cls(cap_name="max_tokens" if provider.only_max_tokens else None)
+        if provider.name in ("openai", "bedrock") and _OPENAI_REASONING.search(model):
+            quirks.cap_name, quirks.fixed_while_reasoning = "max_completion_tokens", True
+        if provider.name.startswith(("anthropic", "bedrock", "moonshot")) and _FIXED_TEMPERATURE.search(
+            model
+        ):
+            quirks.rejected.add("temperature")
+        return quirks
+
+    def apply(self, fields: Fields) -> None:
+        reasoning = self.fixed_while_reasoning and fields.get("reasoning_effort") != "none"
+        for name in sorted(self.rejected | ({"temperature", "top_p"} if reasoning else set())):
+            fields.drop(name, "the model rejects it")
+        if self.cap_limit and (fields.cap or 0) > self.cap_limit:
+            fields.set_cap(self.cap_limit)
+            fields.changes.append(f"lowered the output cap to the model's limit of {self.cap_limit}")
+        if fields.protocol == CHAT:
+            both = "max_tokens" in fields.body and "max_completion_tokens" in fields.body
+            if name_to_use := self.cap_name or ("max_completion_tokens" if both else None):
+                fields.name_cap(name_to_use)
+
+    def learn(self, target: Target, sent: Fields, message: str, cap_is_foreign: bool) -> bool:
+        """Take in why a request was rejected. True if a changed one is worth sending.
+
+        `cap_is_foreign`: the client did not choose this cap for this model, so is not to blame for it.
+        """
+        text = message.lower()
+        if (
+            sent.protocol == CHAT
+            and "/responses" in text
+            and RESPONSES in target.protocols(sent.body["model"])
+        ):
+            self.tools_need_responses = True
+            return bool(sent.get("tools"))
+        if _REJECTED.search(text) and (self._learn_field(sent, text) or self._learn_cap_name(sent, text)):
+            return True
+        return cap_is_foreign and self._learn_limit(sent, text)
+
+    def _learn_field(self, sent: Fields, text: str) -> bool:
+        # Backwards, so that "temperature and top_p cannot both be set" keeps the temperature.
+        for name in (*reversed(SAMPLING), "stream_options"):
+            if sent.get(name) is not None and re.search(rf"\b{name.replace('_', '_?')}\b", text):
+                self.rejected.add(name)
+                return True
+        return False
+
+    def _learn_cap_name(self, sent: Fields, text: str) -> bool:
+        if sent.protocol != CHAT or str(sent.cap) in text:
+            return False
+        if "max_tokens" in sent.body and "max_completion_tokens" in text:
+            self.cap_name = "max_completion_tokens"
+        elif "max_completion_tokens" in sent.body and "max_completion_tokens" in text:
+            self.cap_name = "max_tokens"
+        else:
+            return False
+        return True
+
+    def _learn_limit(self, sent: Fields, text: str) -> bool:
+        if not sent.cap or not _CAP.search(text):
+            return False
+        # A model's name may end in a date, and digits there are no limit.
+        numbers = (int(number.replace(",", "")) for number in re.findall(r"(?<![\w.-])\d[\d,]{2,10}", text))
+        limits = [number for number in numbers if _SMALLEST_LIMIT <= number < sent.cap]
+        if limits:
+            # The prompt needs its share of a limit that covers both.
+            self.cap_limit = max(limits) // 4 if "context" in text else max(limits)
+        return bool(limits)
+
+
+def pin_host(target: Target, fields: Fields) -> None:
+    """Leave the router no other host, and no other model, to fall back on."""
+    if not target.host and not target.lane.model:
+        return
+    if target.provider.name == "openrouter":
+        fields.drop("models", "the lane allows no fallback")
+        if target.host:
+            routing = fields.section("provider")
+            routing.pop("order", None)
+            routing.update(only=[target.host], allow_fallbacks=False)
+    elif target.provider.name == "vercel" and (target.host or "providerOptions" in fields.body):
+        routing = fields.section("providerOptions", "gateway")
+        if routing.pop("models", None):
+            fields.changes.append("dropped gateway.models: the lane allows no fallback")
+        if target.host:
+            routing.pop("order", None)
+            routing["only"] = [target.host]
+
+
+def mend_history(provider: Provider, fields: Fields, reasoning: Mapping[str, str]) -> None:
+    """Make the earlier turns of a Chat request acceptable. `reasoning` is by the id of a turn's tool call."""
+    messages, dialect = fields.body.get("messages"), provider.dialect
+    particular = provider.rejects_reasoning or dialect.echo_reasoning or dialect.thought_signatures
+    if not particular or not isinstance(messages, list):
+        return
+    mended = [_mended(provider, message, reasoning) for message in messages]
+    if any(new is not old for new, old in zip(mended, messages, strict=True)):
+        fields.body["messages"] = mended
+        fields.changes.append(
+            "dropped reasoning_content from earlier turns: the provider rejects it"
+            if provider.rejects_reasoning
+            else "added the reasoning or signature that the provider needs with earlier tool calls"
+        )
+
+
+def _mended(provider: Provider, message: Any, reasoning: Mapping[str, str]) -> Any:
+    if not isinstance(message, dict):
+        return message
+    if provider.rejects_reasoning and "reasoning_content" in message:
+        return {key: value for key, value in message.items() if key != "reasoning_content"}
+    calls = message.get("tool_calls")
+    if not (isinstance(calls, list) and calls and isinstance(calls[0], dict)):
+        return message
+    first: Json = calls[0]
+    if provider.dialect.echo_reasoning and message.get("reasoning_content") is None:
+        thought = reasoning.get(str(first.get("id")))
+        return message if thought is None else {**message, "reasoning_content": thought}
+    if provider.dialect.thought_signatures and not first.get("extra_content"):
+        return {**message, "tool_calls": [{**first, "extra_content": _STAND_IN_SIGNATURE}, *calls[1:]]}
+    return message

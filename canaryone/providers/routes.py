@@ -1,0 +1,115 @@
+"""What a lane's `route` means, and which secrets go with the routes."""
+
+import re
+from urllib.parse import urlsplit, urlunsplit
+
+from canaryone.config.keys import Keys, Masker
+from canaryone.config.lanes import Lane
+from canaryone.config.suite import Suite
+from canaryone.config.validation import suggestion
+from canaryone.errors import UsageError
+from canaryone.providers.table import ANY_SERVER, PINNING, PROVIDERS, SIM, Provider
+
+# With these a child could reach a model without the proxy, or act on the repository.
+_OTHER_SECRETS = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_ADMIN_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "CODEX_ACCESS_TOKEN",
+    "OPENAI_ADMIN_KEY",
+    "AZURE_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "FIREWORKS_AI_API_KEY",
+    "TOGETHERAI_API_KEY",
+    "TOGETHER_AI_API_KEY",
+    "MISTRAL_API_KEY",
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)
+
+
+def provider_of(lane: Lane) -> tuple[Provider, str | None]:
+    """The lane's provider, and the host that it pins. A `native` lane has no provider of ours."""
+    if lane.route is None or lane.native:
+        return ANY_SERVER, None
+    if lane.simulated:
+        return SIM, None
+    if lane.route in PROVIDERS:
+        return PROVIDERS[lane.route], None
+    router, _, host = lane.route.partition(":")
+    if router in PINNING and re.fullmatch(r"[\w./-]+", host):
+        return PROVIDERS[router], host
+    raise UsageError(f"there is no route `{lane.route}`. {_route_advice(lane.route)}")
+
+
+def _route_advice(route: str) -> str:
+    name = route.partition(":")[0]
+    if name in PINNING:
+        return f"Write `{name}` alone, or with a host, like `{name}:baseten`."
+    if name in ("http", "https"):
+        return "Put an address under `base_url`."
+    bare = route.removeprefix("direct:").lower()
+    named = [
+        known for known, provider in PROVIDERS.items() if bare in (provider.name, *provider.name.split("-"))
+    ]
+    return f"Did you mean `{named[0]}`?" if named else suggestion(route, [*PROVIDERS, "native", "sim"])
+
+
+def _located_lanes(suite: Suite) -> dict[tuple[str, ...], Lane]:
+    lanes: dict[tuple[str, ...], Lane] = {("lanes", name): lane for name, lane in suite.lanes.items()}
+    return lanes | ({("judge",): suite.config.judge} if suite.config.judge else {})
+
+
+def check_routes(suite: Suite) -> None:
+    for location, lane in _located_lanes(suite).items():
+        try:
+            provider, _ = provider_of(lane)
+        except UsageError as error:
+            raise suite.error((*location, "route"), str(error)) from None
+        spoken = provider.speaks + provider.on_request
+        if lane.protocol and lane.protocol not in spoken:
+            raise suite.error(
+                (*location, "protocol"),
+                f"`{lane.route}` does not speak {lane.protocol}. "
+                f"Remove `protocol`, and calls are translated; or choose from: {', '.join(spoken)}.",
+            )
+
+
+def describe(lane: Lane) -> tuple[str, str | None, str | None]:
+    """The route, router and provider as reports show them."""
+    if lane.route is None:
+        url = urlsplit(lane.base_url or "")
+        return urlunsplit((url.scheme, url.netloc, url.path, "", "")), None, url.hostname
+    if lane.native:
+        return lane.route, None, None
+    provider, host = provider_of(lane)
+    return (lane.route, provider.name, host) if provider.router else (lane.route, None, provider.name)
+
+
+def secret_variables(suite: Suite) -> set[str]:
+    """The variables that no child gets."""
+    named = {lane.api_key_env for lane in _located_lanes(suite).values() if lane.api_key_env}
+    known = {variable for provider in PROVIDERS.values() for variable in provider.variables}
+    return named | known | set(_OTHER_SECRETS)
+
+
+def masker(suite: Suite, keys: Keys) -> Masker:
+    return Masker(key.value for key in keys.every(*secret_variables(suite)))
+
+
+def configured(keys: Keys) -> list[str]:
+    """The routes that have a key of their own."""
+    shared = {provider.variables[0]: route for route, provider in PROVIDERS.items()}
+    return [
+        route
+        for route, provider in PROVIDERS.items()
+        if keys.get(*(name for name in provider.variables if shared.get(name, route) == route))
+    ]

@@ -1,0 +1,144 @@
+"""Where a lane's calls go: addresses, credentials and the protocol to speak."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote, urlsplit
+
+from canaryone import __version__
+from canaryone.config.keys import Key, Keys
+from canaryone.config.lanes import Lane
+from canaryone.errors import CannotRun
+from canaryone.providers.routes import describe, provider_of
+from canaryone.providers.table import (
+    ANY_SERVER,
+    CHAT,
+    CONVERSE,
+    MESSAGES,
+    PATHS,
+    RESPONSES,
+    Provider,
+)
+from canaryone.wire.model import Protocol
+
+
+@dataclass(frozen=True)
+class Target:
+    lane: Lane
+    provider: Provider
+    host: str | None
+    """The host that a router is pinned to."""
+    base: str
+    key: Key | None
+
+    @classmethod
+    def of(cls, lane: Lane, keys: Keys) -> "Target":
+        provider, host = provider_of(lane)
+        key = keys.get(lane.api_key_env) if lane.api_key_env else keys.get(*provider.variables)
+        base = lane.base_url or provider.base
+        if not lane.base_url and "{region}" in base:
+            base = base.format(region=_region(keys))
+        return cls(lane, provider, host, base, key)
+
+    @property
+    def name(self) -> str:
+        return describe(self.lane)[0]
+
+    def require_key(self, owner: str) -> None:
+        variable = self.lane.api_key_env or next(iter(self.provider.variables), None)
+        if variable and not self.key:
+            raise CannotRun(
+                f"{owner} needs a key, and {variable} is not set. "
+                f"Export it, put it in .env beside the config, or run `canaryone keys set {variable}`."
+            )
+        if self.key and not (self.key.value.isascii() and self.key.value.isprintable()):
+            raise CannotRun(
+                f"{self.key.variable} in {self.key.source} holds a line break or another character "
+                "that no key has. Paste the key again."
+            )
+
+    def protocols(self, model: str) -> tuple[Protocol, ...]:
+        """What may be spoken for this model, the best for translating first."""
+        if self.lane.protocol:
+            return (self.lane.protocol,)
+        if self.provider.name == "bedrock":
+            if "anthropic." in model:
+                return CONVERSE, MESSAGES
+            if "openai." in model:
+                return (CHAT,) if "gpt-oss" in model else (RESPONSES, CHAT)
+        return self.provider.speaks
+
+    def url(self, path: str) -> str:
+        """The address of a path below the base, keeping the base's own query."""
+        return _joined(self.base, path)
+
+    def endpoint(self, protocol: Protocol, suffix: str = "") -> str:
+        if path := self.provider.root_paths.get(protocol):
+            return _joined(self._root, path + suffix)
+        # Anthropic's SDKs take a base without /v1, so that is how people write one.
+        versionless = protocol == MESSAGES and not re.search(r"/v\d\w*/?$", urlsplit(self.base).path)
+        return self.url("/v1" * versionless + PATHS[protocol] + suffix)
+
+    def call_url(self, protocol: Protocol, model: str, stream: bool) -> str:
+        if protocol != CONVERSE:
+            return self.endpoint(protocol)
+        segment = quote(model, safe="") if model.strip(".") else "%2E" * len(model)
+        return self.endpoint(protocol, f"/{segment}/converse{'-stream' * stream}")
+
+    def catalog_url(self, path: str | None = None) -> str:
+        path = path or self.provider.catalog
+        if self.provider.name == "bedrock":
+            return _joined(self._root.replace("//bedrock-runtime.", "//bedrock."), path)
+        return self.url(path)
+
+    @property
+    def key_check_url(self) -> str:
+        return self.catalog_url(self.provider.key_check)
+
+    def headers(self, protocol: Protocol | None = None) -> dict[str, str]:
+        """Ours and the credential's. Without a protocol: for listings and other calls."""
+        protocol = protocol or (MESSAGES if self.anthropic_only else CHAT)
+        headers = {"user-agent": f"canaryone/{__version__}"}
+        if protocol == MESSAGES:
+            headers["anthropic-version"] = "2023-06-01"
+        if self.key:
+            if protocol == MESSAGES:
+                headers["x-api-key"] = self.key.value
+            # Other servers that speak Messages differ in which of the two they read.
+            if protocol != MESSAGES or self.provider.name not in ("anthropic", "bedrock"):
+                headers["authorization"] = f"Bearer {self.key.value}"
+        return headers
+
+    @property
+    def anthropic_only(self) -> bool:
+        any_server = self.provider is ANY_SERVER
+        return self.provider.name == "anthropic" or (any_server and self.lane.protocol == MESSAGES)
+
+    @cached_property
+    def loopback(self) -> bool:
+        host = urlsplit(self.base).hostname or ""
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host == "localhost" or host.endswith(".localhost")
+        return address.is_loopback or address.is_unspecified
+
+    @cached_property
+    def _root(self) -> str:
+        base, mark, query = self.base.partition("?")
+        return base.rstrip("/").removesuffix(urlsplit(self.provider.base).path) + mark + query
+
+
+def _joined(base: str, path: str) -> str:
+    base, _, base_query = base.partition("?")
+    path, _, path_query = path.partition("?")
+    query = "&".join(filter(None, (base_query, path_query)))
+    return base.rstrip("/") + path + (f"?{query}" if query else "")
+
+
+def _region(keys: Keys) -> str:
+    region = keys.get("AWS_REGION", "AWS_DEFAULT_REGION")
+    if region and not re.fullmatch(r"[a-z0-9-]+", region.value):
+        raise CannotRun(f"{region.variable} in {region.source} is not a region. Write it like us-east-1.")
+    return region.value if region else "us-east-1"

@@ -1,0 +1,64 @@
+"""The answer to one HTTP request from a trial."""
+
+import asyncio
+from collections.abc import Mapping
+from time import monotonic
+
+import orjson
+from aiohttp import web
+
+from canaryone.config.keys import Masker
+from canaryone.wire.codec import client_codec_for
+from canaryone.wire.model import Failure, Protocol
+
+_RELAYED_HEADERS = ("content-type", "content-disposition", "request-id", "x-request-id", "x-generation-id")
+_JSON = {"content-type": "application/json"}
+# The proxy has done the retrying. A second layer would multiply both the wait and the bill.
+_FINAL = {"x-should-retry": "false"}
+
+
+def error_response(protocol: Protocol, failure: Failure) -> web.Response:
+    status = failure.status if failure.status and 400 <= failure.status < 600 else 502
+    body = orjson.dumps(client_codec_for(protocol).encode_error(failure))
+    return web.Response(status=status, body=body, headers=_JSON | _FINAL)
+
+
+class Client:
+    """Everything that goes out is masked. Once the client has hung up, it goes nowhere."""
+
+    def __init__(self, request: web.BaseRequest, masker: Masker) -> None:
+        self.request, self._masker = request, masker
+        self.answered: asyncio.Future[web.StreamResponse] = asyncio.get_running_loop().create_future()
+        self.written_at = monotonic()
+        self._stream: web.StreamResponse | None = None
+
+    @property
+    def streaming(self) -> bool:
+        """The status line has gone out, so only a stream can follow."""
+        return self._stream is not None
+
+    async def write(self, events: bytes, headers: Mapping[str, str]) -> None:
+        if not events or self.answered.done():
+            return
+        self.written_at = monotonic()
+        try:
+            if self._stream is None:
+                kind = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
+                self._stream = web.StreamResponse(headers=self._relayed(headers) | kind)
+                await self._stream.prepare(self.request)
+            await self._stream.write(self._masker.data(events))
+        except ConnectionError:
+            self.answered.cancel()
+
+    def send(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
+        relayed = _JSON | self._relayed(headers) | (_FINAL if status >= 400 else {})
+        self.end(web.Response(status=status, body=self._masker.data(body), headers=relayed))
+
+    def end(self, response: web.StreamResponse | None = None) -> None:
+        if not self.answered.done():
+            chosen = self._stream if self._stream is not None else response
+            self.answered.set_result(web.Response(status=502, headers=_FINAL) if chosen is None else chosen)
+
+    def _relayed(self, headers: Mapping[str, str]) -> dict[str, str]:
+        present = ((name, headers.get(name)) for name in _RELAYED_HEADERS)
+        return {name: self._masker.text(value) for name, value in present if value and value.isascii()}

@@ -1,0 +1,392 @@
+"""One call from arrival to bill: the queue, the budgets, the attempts and the meter.
+
+Proxied calls, `ask` tasks, the judge and preflight all take this path.
+"""
+
+import asyncio
+import contextlib
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from time import monotonic
+
+import aiohttp
+
+from canaryone.config.keys import Masker
+from canaryone.errors import BudgetSpent
+from canaryone.providers.faults import cause_of, worth_retrying
+from canaryone.providers.tariff import Tariff
+from canaryone.proxy import retry
+from canaryone.proxy.budget import Hold, reserve
+from canaryone.proxy.call import Call, Fault
+from canaryone.proxy.client import Client
+from canaryone.proxy.meter import Meter
+from canaryone.proxy.traffic import TrafficLog
+from canaryone.proxy.upstream import (
+    MAX_BYTES,
+    NETWORK_ERRORS,
+    Outbound,
+    Upstream,
+    network_failure,
+    redirect_failure,
+)
+from canaryone.wire.memory import Memory
+from canaryone.wire.model import Failure, Reply, Usage, WireError
+
+GRACE_S = 2.0
+"""How long a reply is still read for its usage after the client has gone."""
+_END_OF_BODY_S = 0.05
+_MAX_ADAPTATIONS = 6
+_MAX_ERROR = 2000
+_KEEP_ALIVE = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+")
+
+
+class Refused(Exception):
+    """The proxy will not, or cannot, make this call."""
+
+    def __init__(self, fault: Fault, status: int, message: str) -> None:
+        self.fault, self.failure = fault, Failure(message, f"canaryone_{fault}", status=status)
+
+
+@dataclass
+class Account:
+    """What the calls of one trial share."""
+
+    meter: Meter
+    masker: Masker
+    traffic: TrafficLog
+    memory: Memory = field(default_factory=Memory)
+    reasoning: dict[str, str] = field(default_factory=dict)
+    """By the id of the tool call that it led to."""
+    opened_at: float = field(default_factory=monotonic)
+
+    def record(self, call: Call, request: bytes | None = None, reply: Reply | None = None) -> None:
+        self.meter.calls.append(call)
+        self.traffic.add(self.meter.trial_id, call, request, reply)
+
+
+class Flight(ABC):
+    """A subclass says what to send and how to read and deliver the answer."""
+
+    def __init__(self, upstream: Upstream, account: Account, client: Client | None, path: str) -> None:
+        self.upstream, self.account, self.client = upstream, account, client
+        self.call = Call(started_at=time.time(), path=path, attempts=0, cost_usd=0, changes=[])
+        self.reply = Reply()
+        self.headers: Mapping[str, str] = {}
+        """Of the provider's latest response."""
+        self.sent_at = 0.0
+        self.logged_request: bytes | None = None
+        self.committed = False
+        """Part of a reply has reached the client, so there can be no other attempt."""
+        self._number = next(account.meter.call_numbers)
+        self._deadline: asyncio.Timeout | None = None
+        self._listening = contextlib.ExitStack()
+        self._in_the_air = self._abandoned = self._stalled = self._answered = False
+        self._earlier_usd = 0.0
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Get an attempt ready, and fill in what `call` says of the request. May raise Refused or WireError."""
+
+    @abstractmethod
+    def most_tokens(self) -> tuple[int, int]:
+        """Upper bounds on the input and the output."""
+
+    @abstractmethod
+    def outbound(self, output_cap: int | None) -> Outbound: ...
+
+    @abstractmethod
+    def begin(self, status: int) -> None:
+        """A response has begun."""
+
+    @abstractmethod
+    async def feed(self, chunk: bytes) -> bool:
+        """Take the next bytes. True once the reply needs no more."""
+
+    @abstractmethod
+    def finish(self) -> Reply:
+        """The response has ended, well or not."""
+
+    @abstractmethod
+    def estimate(self) -> Usage:
+        """The tokens of `reply`, for when the provider does not say."""
+
+    @abstractmethod
+    def adapt(self, failure: Failure) -> bool:
+        """True if the failure has shown a different request that may work."""
+
+    @abstractmethod
+    async def deliver(self, client: Client) -> None:
+        """Give the client the rest of `reply`, or its error."""
+
+    async def fly(self) -> Reply:
+        """However this ends, the call is metered once."""
+        try:
+            try:
+                async with asyncio.timeout(0 if self._abandoned else None) as self._deadline:
+                    await self._try_until_done()
+                    if self.client:
+                        await self.deliver(self.client)
+            except TimeoutError:
+                self._note_hang_up()
+            finally:
+                self._deadline = None
+                if self.client:
+                    self.client.end()
+            await self._ask_for_the_bill()
+        except asyncio.CancelledError:
+            self._note_hang_up()
+            raise
+        finally:
+            self.account.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
+        return self.reply
+
+    def abandon(self, grace_s: float | None = None) -> None:
+        """Nobody waits for the answer any more."""
+        if self._abandoned:
+            return
+        self._abandoned = True
+        self._listening.close()
+        # A client whose own timeout fired on a mute provider is judged as a trial's timeout would be.
+        mute = self._in_the_air and self.call.status is None
+        self._stalled = mute and monotonic() - self.sent_at > (monotonic() - self.account.opened_at) / 2
+        if self._deadline:
+            grace_s = (GRACE_S if grace_s is None else grace_s) if self._in_the_air else 0
+            self._deadline.reschedule(asyncio.get_running_loop().time() + grace_s)
+
+    async def _try_until_done(self) -> None:
+        retries = adaptations = 0
+        try:
+            while True:
+                await self._attempt()
+                failure = self.reply.error
+                if not failure or self.committed or self._abandoned:
+                    break
+                if adaptations < _MAX_ADAPTATIONS and self.adapt(failure):
+                    adaptations += 1
+                    continue
+                if (delay := self._retry_delay(failure, retries)) is None:
+                    break
+                retries += 1
+                with self.account.meter.waiting:
+                    await asyncio.sleep(delay)
+        except Refused as refusal:
+            self._refuse(refusal)
+        except WireError as error:
+            self._refuse(Refused("request", 400, str(error)))
+        except BudgetSpent as error:
+            self.account.meter.refuse(str(error))
+            self._refuse(Refused("budget", 402, str(error)))
+        except Exception as error:
+            # A trial must end as an error of ours, with the reason, and not as the agent's failure.
+            self._refuse(Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it."))
+        self._answered = True
+
+    def _retry_delay(self, failure: Failure, retries: int) -> float | None:
+        asked = retry.asked_delay(self.headers, failure) or 0
+        if not worth_retrying(failure, cause_of(failure, self.call.status)) or asked > retry.LONGEST_WAIT_S:
+            return None
+        if failure.status == 429:
+            self.upstream.throttle.slow_down(asked)
+        if retries >= self.upstream.target.lane.retries or self.headers.get("x-should-retry") == "false":
+            return None
+        return asked + retry.backoff(0) / 5 if asked else retry.backoff(retries)
+
+    async def _attempt(self) -> None:
+        self.prepare()
+        throttle = self.upstream.throttle
+        await throttle.enter(self.account.meter.waiting)
+        try:
+            tariff = await self.upstream.tariffs.of(self.call.sent_model)
+            hold = await self._reserve(tariff)
+            try:
+                await self._exchange(self.outbound(hold.output_cap))
+            finally:
+                self._settle(hold, tariff)
+            if not self.reply.error:
+                throttle.speed_up()
+        finally:
+            throttle.leave()
+
+    async def _reserve(self, tariff: Tariff | None) -> Hold:
+        meter, model = self.account.meter, self.call.sent_model
+        if meter.refused:
+            raise BudgetSpent(meter.refused)
+        if not model or all(budget.cap_usd is None for budget in meter.budgets):
+            return Hold(meter.budgets)
+        if tariff is None:
+            raise BudgetSpent(
+                f"The price of {model} on {self.upstream.target.name} is unknown, so a budget cannot be kept. "
+                "Give the lane a `price`, or remove the budget."
+            )
+        input_tokens, output_tokens = self.most_tokens()
+        fixed, per_token = tariff.worst(input_tokens)
+        return await reserve(
+            meter.budgets,
+            lambda: (fixed + self.upstream.overrun_usd, per_token, output_tokens),
+            meter.waiting,
+        )
+
+    async def _exchange(self, outbound: Outbound) -> None:
+        call, meter = self.call, self.account.meter
+        if self.upstream.target.lane.simulated:
+            outbound.headers["x-sim-draw"] = f"{meter.draw}/{self._number}/{call.attempts}"
+        call.attempts += 1
+        call.status, call.ttft_ms, self.headers = None, None, {}
+        self.sent_at, self._in_the_air = monotonic(), True
+        self._listening.enter_context(meter.silence)
+        broken, interrupted = None, True
+        try:
+            async with await self.upstream.send(outbound) as response:
+                call.status, self.headers = response.status, response.headers
+                self.begin(response.status)
+                broken = await self._read(response)
+            interrupted = False
+        except NETWORK_ERRORS as error:
+            broken, interrupted = network_failure(error), False
+        finally:
+            self._listening.close()
+            call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
+            self.reply = (
+                self.finish() if call.status else Reply(stop="error", error=Failure("", "cut_stream"))
+            )
+            self._blame(broken, interrupted)
+
+    async def _read(self, response: aiohttp.ClientResponse) -> Failure | None:
+        if 300 <= response.status < 400:
+            return redirect_failure(response.headers.get("location", "another address"))
+        size, content, heard = 0, response.content, self.account.meter.silence.heard
+        while chunk := await content.readany():
+            if (size := size + len(chunk)) > MAX_BYTES:
+                return Failure(f"the reply is over the limit of {MAX_BYTES >> 20} MiB", "too_large")
+            if not _KEEP_ALIVE.fullmatch(chunk):
+                heard()
+            if await self.feed(chunk):
+                if not content.is_eof():
+                    # Only a response that was read to its end leaves a connection for the next call.
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_END_OF_BODY_S):
+                            await content.wait_eof()
+                break
+        return None
+
+    def _blame(self, broken: Failure | None, interrupted: bool) -> None:
+        reply, call = self.reply, self.call
+        if reply.error and interrupted and call.status in (None, 200):
+            reply.error, reply.stop = (
+                Failure("The client hung up before the reply ended.", "hung_up"),
+                "error",
+            )
+            call.fault = "provider" if self._stalled and call.status is None else None
+        elif failure := (broken if broken and (reply.error or broken.code == "too_large") else reply.error):
+            # A connection that broke after the provider's own error has nothing to add to it.
+            if reply.error and failure.code == "cut_stream" and reply.error.status:
+                failure = reply.error
+            reply.error, reply.stop = self._masked(failure), "error"
+            call.fault = cause_of(failure, call.status)
+        else:
+            call.fault = None
+        call.error = reply.error.message if reply.error else None
+
+    def _masked(self, failure: Failure) -> Failure:
+        mask = self.account.masker.text
+        code, kind = (text and mask(text) for text in (failure.code, failure.type))
+        return replace(failure, message=mask(failure.message)[:_MAX_ERROR], code=code, type=kind)
+
+    def _settle(self, hold: Hold, tariff: Tariff | None) -> None:
+        usd: float | None = 0
+        try:
+            if self._in_the_air:
+                self._in_the_air = False
+                self._describe()
+                usd = self._bill(tariff)
+        finally:
+            if hold.usd and usd and usd > hold.usd:
+                self.upstream.overrun_usd += usd - hold.usd
+            hold.settle(usd or 0)
+        failure = self.reply.error
+        if hold.tightest and (
+            self.reply.stop == "length" or (failure and ran_out_of_output(failure.message))
+        ):
+            self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
+            self.account.meter.refuse(self.call.error)
+
+    def _describe(self) -> None:
+        call, reply, mask = self.call, self.reply, self.account.masker.text
+        call.served_model, call.served_by, call.raw_stop = (
+            text and mask(text) for text in (reply.model, reply.served_by, reply.raw_stop)
+        )
+        call.stop = "other" if reply.error and call.fault is None else reply.stop
+        call.tool_calls = len(reply.tool_calls)
+
+    def _bill(self, tariff: Tariff | None) -> float | None:
+        """This attempt's cost. The call keeps the tokens of its last attempt, and the cost of all."""
+        call, reply, usage = self.call, self.reply, self.reply.usage
+        self._earlier_usd = call.cost_usd or 0
+        unanswered = reply.error is not None and reply.error.code == "hung_up"
+        billed = not reply.error or unanswered or reply.parts or usage.input or usage.output or reply.cost_usd
+        if billed and call.sent_model:
+            usage = self._completed(usage)
+        call.input_tokens, call.output_tokens, call.reasoning_tokens = (
+            usage.input,
+            usage.output,
+            usage.reasoning,
+        )
+        call.cache_read_tokens, call.cache_write_tokens = usage.cache_read, usage.cache_write
+        call.estimated = usage is not reply.usage
+        if reply.cost_usd is not None:
+            usd, call.cost_source = reply.cost_usd, "provider"
+        elif not billed or not call.sent_model:
+            return 0
+        elif tariff and usage.input is not None:
+            usd, call.cost_source = tariff.usd(usage), tariff.source
+        else:
+            call.cost_usd = call.cost_source = None
+            return None
+        call.cost_usd = self._earlier_usd + usd
+        return usd
+
+    def _completed(self, usage: Usage) -> Usage:
+        """The provider's counts, with ours where it gave none. A cut stream has only those of its start."""
+        cut = self.reply.error is not None and self.reply.error.code in ("hung_up", "cut_stream", "timeout")
+        zeros = not usage.input and not usage.output and self.reply.cost_usd is None
+        if usage.input is not None and usage.output is not None and not cut and not zeros:
+            return usage
+        guess = self.estimate()
+        if guess.input is None:
+            return usage
+        output = max(usage.output or 0, guess.output or 0) if cut or not usage.output else usage.output
+        return replace(usage, input=usage.input or guess.input, output=output)
+
+    async def _ask_for_the_bill(self) -> None:
+        call = self.call
+        if self.upstream.target.provider.name != "openrouter" or call.cost_source == "provider":
+            return
+        generation = self.headers.get("x-generation-id") or self.reply.id
+        if (
+            generation
+            and call.input_tokens is not None
+            and (bill := await self.upstream.billed_for(generation))
+        ):
+            total = self._earlier_usd + bill[0]
+            for budget in self.account.meter.budgets:
+                budget.charge(total - (call.cost_usd or 0))
+            call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or bill[1]
+
+    def _refuse(self, refusal: Refused) -> None:
+        self.reply = Reply(stop="error", error=self._masked(refusal.failure))
+        self.call.stop, self.call.fault = "error", refusal.fault
+        self.call.status, self.call.error = refusal.failure.status, self._masked(refusal.failure).message
+        self.headers = {}
+
+    def _note_hang_up(self) -> None:
+        """A call that had been sent is described already, and one in backoff keeps its last failure."""
+        if not self.call.attempts and not self._answered:
+            self._refuse(Refused("proxy", 503, "The client gave up while the call was waiting for its turn."))
+
+
+def ran_out_of_output(message: str) -> bool:
+    """OpenAI's Chat endpoint can answer 400 where others stop with `length`."""
+    return "output limit was reached" in message

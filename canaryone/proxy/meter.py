@@ -1,0 +1,66 @@
+"""What one trial's calls cost, and how long they were kept waiting."""
+
+import asyncio
+import itertools
+from collections.abc import Sequence
+from time import monotonic
+
+from canaryone.proxy.budget import Budget
+from canaryone.proxy.call import Call
+
+_ORDINARY_PAUSE_S = 1.0
+
+
+class Stopwatch:
+    """Runs while at least one `with` block is open, so overlaps count once."""
+
+    def __init__(self) -> None:
+        self._open, self._since, self._total = 0, 0.0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._total + (monotonic() - self._since if self._open else 0)
+
+    def __enter__(self) -> None:
+        self._total, self._since = self.seconds, monotonic()
+        self._open += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._total, self._since = self.seconds, monotonic()
+        self._open -= 1
+
+
+class Silence(Stopwatch):
+    """Time in which calls were waiting on providers and none heard anything."""
+
+    def heard(self) -> None:
+        # Short pauses are a provider at work. Counting them would excuse an agent that loops until it times out.
+        now = monotonic()
+        if self._open and now - self._since >= _ORDINARY_PAUSE_S:
+            self._total += now - self._since
+        self._since = now
+
+
+class Meter:
+    def __init__(self, trial_id: str, draw: str, budgets: Sequence[Budget]) -> None:
+        self.trial_id, self.draw, self.budgets = trial_id, draw, budgets
+        self.calls: list[Call] = []
+        """In the order that they ended."""
+        self.refused: str | None = None
+        """Why a budget stopped this trial."""
+        self.refusal = asyncio.Event()
+        self.waiting, self.silence = Stopwatch(), Silence()
+        self.call_numbers = itertools.count()
+
+    @property
+    def waited_s(self) -> float:
+        """Time in the proxy's queue, its backoff, or a wait for room in a budget."""
+        return self.waiting.seconds
+
+    @property
+    def silent_s(self) -> float:
+        return self.silence.seconds
+
+    def refuse(self, reason: str) -> None:
+        self.refused = self.refused or reason
+        self.refusal.set()

@@ -1,0 +1,242 @@
+"""A call to a model: passed through where the provider speaks the client's protocol, else translated."""
+
+from functools import cached_property
+from time import monotonic
+
+import orjson
+
+from canaryone.errors import CannotRun
+from canaryone.providers.fields import Fields
+from canaryone.providers.quirks import mend_history, pin_host
+from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
+from canaryone.proxy.client import Client, error_response
+from canaryone.proxy.flight import Account, Flight, Refused
+from canaryone.proxy.relay import Relay
+from canaryone.proxy.upstream import Outbound, Upstream
+from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
+from canaryone.wire.estimate import estimate_input, estimate_output
+from canaryone.wire.model import Event, Failure, Json, Protocol, Reply, Request, Usage, WireError
+
+UNCAPPED_OUTPUT = 128_000
+"""What a budget sets aside for a call that names no cap."""
+_BYTES_PER_TOKEN = 2
+_PROMPT_OVERHEAD = 50
+_PING_AFTER_S = 10
+# Every other header stays here: clients send their paths, ids and own credentials in them.
+_FEATURE_HEADERS = (
+    "anthropic-beta",
+    "anthropic-version",
+    "openai-beta",
+    "x-openai-internal-codex-responses-lite",
+)
+
+
+def feature_headers(client: Client) -> dict[str, str]:
+    headers = client.request.headers
+    return {name: ",".join(headers.getall(name)) for name in _FEATURE_HEADERS if name in headers}
+
+
+class ModelCall(Flight):
+    def __init__(
+        self, upstream: Upstream, account: Account, client: Client | None, protocol: Protocol, data: bytes
+    ) -> None:
+        super().__init__(upstream, account, client, PATHS[protocol])
+        self.call.protocol = self._protocol = protocol
+        self._data = data
+        self._stream = False
+        self._encoder: StreamEncoder | None = None
+
+    @cached_property
+    def _body(self) -> Json:
+        try:
+            body = orjson.loads(self._data)
+        except ValueError as error:
+            raise WireError(f"The request is not JSON: {error}.") from None
+        if not isinstance(body, dict) or not isinstance(body.get("model") or "", str):
+            raise WireError("The request must be a JSON object, with its `model` as text.")
+        self.logged_request = self._data
+        return body
+
+    @cached_property
+    def _request(self) -> Request:
+        """Costly for a long conversation, so a call that passes through reads it only if it must."""
+        body = {**self._body, "model": self.call.sent_model or ""}
+        return client_codec_for(self._protocol).decode_request(body, self.account.memory)
+
+    @property
+    def _lenient_request(self) -> Request:
+        try:
+            return self._request
+        except WireError:
+            return Request(self.call.sent_model or "", [], stream=self._stream)
+
+    def prepare(self) -> None:
+        call, target = self.call, self.upstream.target
+        self._stream = self._body.get("stream") is True
+        call.asked_model = self._body.get("model") or None
+        call.sent_model = model = target.lane.model or call.asked_model
+        if not model:
+            raise Refused(
+                "model", 400, "Neither the request nor the lane names a model. Set the lane's `model`."
+            )
+        self._quirks = self.upstream.quirks(model)
+        spoken = target.protocols(model)
+        if self._quirks.tools_need_responses and self._body.get("tools"):
+            spoken = (RESPONSES,)
+        call.upstream_protocol = protocol = self._protocol if self._protocol in spoken else spoken[0]
+        self._fields = fields = (
+            self._as_sent(model) if protocol == self._protocol else self._translated(protocol)
+        )
+        self._cap_is_foreign = model != call.asked_model or protocol != self._protocol
+        self._hide_usage = False
+        if protocol == CHAT and fields.body.get("stream"):
+            options = fields.section("stream_options")
+            self._hide_usage, options["include_usage"] = not options.get("include_usage"), True
+        fields.force(target.lane.params)
+        pin_host(target, fields)
+        self._quirks.apply(fields)
+        call.changes = fields.changes
+
+    def _as_sent(self, model: str) -> Fields:
+        target = self.upstream.target
+        fields = Fields(self._protocol, self._body, [])
+        fields.body["model"] = model
+        if self._stream and not target.lane.stream:
+            fields.body["stream"] = False
+            fields.body.pop("stream_options", None)
+        if self._protocol == CHAT:
+            mend_history(target.provider, fields, self.account.reasoning)
+        return fields
+
+    def _translated(self, protocol: Protocol) -> Fields:
+        target, request = self.upstream.target, self._request
+        request.stream = self._stream and target.lane.stream
+        try:
+            body, changes = codec_for(protocol).encode_request(request, target.provider.dialect)
+        except (WireError, CannotRun) as error:
+            # The request is valid in its own protocol, so the agent is not to blame.
+            raise Refused("proxy", 400, str(error)) from None
+        finally:
+            request.stream = self._stream
+        return Fields(protocol, body, list(changes))
+
+    def most_tokens(self) -> tuple[int, int]:
+        tokens = _PROMPT_OVERHEAD + len(self._data) // _BYTES_PER_TOKEN
+        # Size says little about a picture, or about a history that was sent only by its id.
+        if b"base64" in self._data or b'_url"' in self._data or "previous_response_id" in self._body:
+            tokens = estimate_input(self._lenient_request) or tokens
+        return tokens, (self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT) * self._choices
+
+    @property
+    def _choices(self) -> int:
+        choices = self._fields.body.get("n")
+        return choices if isinstance(choices, int) and choices > 1 else 1
+
+    def outbound(self, output_cap: int | None) -> Outbound:
+        fields, target = self._fields, self.upstream.target
+        if output_cap:
+            fields.set_cap(max(1, output_cap // self._choices))
+            fields.changes.append("lowered the output cap to what the budget had left")
+            self._quirks.apply(fields)
+            self._cap_is_foreign = True
+        url = target.call_url(
+            fields.protocol, self.call.sent_model or "", self._stream and target.lane.stream
+        )
+        headers = target.headers(fields.protocol) | {"content-type": "application/json"}
+        if self.client and fields.protocol == self._protocol:
+            headers |= feature_headers(self.client)
+            if self.client.request.query_string == "beta=true" and "?" not in url:
+                url += "?beta=true"
+        return Outbound(url, headers, orjson.dumps(fields.body))
+
+    def begin(self, status: int) -> None:
+        protocol, target = self._fields.protocol, self.upstream.target
+        self._decoder = codec_for(protocol).reply_decoder(status, target.provider.dialect)
+        self._same = protocol == self._protocol
+        self._live = bool(self.client) and self._stream and status == 200
+        self._whole: bool | None = None if protocol != CONVERSE else False
+        self._raw: list[bytes] = []
+        self._unsent: list[Event] = []
+        self._relay = Relay(protocol, self._hide_usage) if self._same and self._live else None
+        self._encoder = None
+
+    async def feed(self, chunk: bytes) -> bool:
+        decoder = self._decoder
+        events = decoder.feed(chunk)
+        self._note_text()
+        if self._whole is None and (start := chunk.lstrip()):
+            self._whole = start[:1] in b"{["
+        if self._same and (self._whole is not False or not self._live):
+            self._raw.append(chunk)
+        if not self._live or not self.client or decoder.error:
+            # An error is not passed on as it comes: there may be another attempt. Usage may still follow it.
+            return False
+        if self._relay is None:
+            await self._write_events(self.client, events)
+            return False
+        if self._whole is False:
+            await self.client.write(self._relay.feed(chunk), self.headers)
+            self.committed = self._relay.sent_data
+        return self._relay.closed
+
+    async def _write_events(self, client: Client, events: list[Event]) -> None:
+        if events:
+            self.committed = True
+            await client.write(self._stream_encoder().feed(events), self.headers)
+        elif monotonic() - client.written_at > _PING_AFTER_S:
+            await client.write(
+                self._stream_encoder().ping() if self.committed else b": waiting\n\n", self.headers
+            )
+
+    def _stream_encoder(self) -> StreamEncoder:
+        if self._encoder is None:
+            self._encoder = client_codec_for(self._protocol).stream_encoder(self._lenient_request)
+        return self._encoder
+
+    def _note_text(self) -> None:
+        if self.call.ttft_ms is None and self._decoder.saw_text:
+            self.call.ttft_ms = (monotonic() - self.sent_at) * 1000
+
+    def finish(self) -> Reply:
+        self._unsent, reply = self._decoder.finish()
+        self._note_text()
+        if not self._same:
+            self.account.memory.remember(self._request, reply)
+        elif self.upstream.target.provider.dialect.echo_reasoning and (calls := reply.tool_calls):
+            self.account.reasoning[calls[0].id] = reply.reasoning
+        return reply
+
+    def estimate(self) -> Usage:
+        tokens = estimate_input(self._lenient_request) or len(self._data) // _BYTES_PER_TOKEN
+        output = estimate_output(self.reply)
+        return Usage(tokens, output=min(output, (self._fields.cap or output) * self._choices))
+
+    def adapt(self, failure: Failure) -> bool:
+        if self.call.fault != "request" or self.call.status not in (400, 422):
+            return False
+        return self._quirks.learn(self.upstream.target, self._fields, failure.message, self._cap_is_foreign)
+
+    async def deliver(self, client: Client) -> None:
+        reply = self.reply
+        if reply.error:
+            await self._deliver_error(client, reply.error)
+        elif self._relay and not self._whole:
+            await client.write(self._relay.finish(), self.headers)
+        elif self._stream:
+            encoder = self._stream_encoder()
+            rest = self._unsent if self.committed else reply.parts
+            await client.write(encoder.feed(rest) + encoder.finish(reply), self.headers)
+        elif self._same and self._whole:
+            client.send(200, b"".join(self._raw), self.headers)
+        else:
+            body = client_codec_for(self._protocol).encode_reply(reply, self._lenient_request)
+            client.send(200, orjson.dumps(body), {})
+
+    async def _deliver_error(self, client: Client, failure: Failure) -> None:
+        status = self.call.status or 0
+        if client.streaming:
+            await client.write(self._stream_encoder().finish(self.reply), self.headers)
+        elif self.headers and self._same and status >= 400 and self._raw:
+            client.send(status, b"".join(self._raw), self.headers)
+        else:
+            client.end(error_response(self._protocol, failure))

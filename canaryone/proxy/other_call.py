@@ -1,0 +1,134 @@
+"""A trial's other calls, such as embeddings, audio and files. They keep their model and their bytes."""
+
+import contextlib
+import re
+from dataclasses import replace
+
+import orjson
+
+from canaryone.providers.table import CHAT, MESSAGES
+from canaryone.proxy.client import Client, error_response
+from canaryone.proxy.flight import Account, Flight, Refused
+from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
+from canaryone.proxy.upstream import Outbound, Upstream
+from canaryone.wire.codec import decode_reply
+from canaryone.wire.model import Failure, Json, Protocol, Reply, Usage
+
+_FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([ -~]{1,200})\r\n')
+_NO_OUTPUT = ("/embeddings", "/moderations", "/rerank")
+_CANNOT_SERVE = (404, 405, 501)
+
+
+def style_of(client: Client) -> Protocol:
+    """Whose API the client takes this for: Anthropic's or OpenAI's."""
+    return MESSAGES if "anthropic-version" in client.request.headers else CHAT
+
+
+class OtherCall(Flight):
+    def __init__(
+        self,
+        lane: Upstream,
+        choices: list[Upstream],
+        account: Account,
+        client: Client,
+        path: str,
+        data: bytes,
+    ) -> None:
+        """`choices` are the providers to try, in order."""
+        super().__init__(lane, account, client, path)
+        self._lane, self._choices, self._client, self._data = lane, choices, client, data
+        self._body = _object(data)
+        form = None if self._body else _FORM_MODEL.search(data)
+        model = form[1].decode() if form else self._body.get("model")
+        self.call.asked_model = self.call.sent_model = model if isinstance(model, str) else None
+        self._received = bytearray()
+
+    def prepare(self) -> None:
+        if self._choices:
+            self.upstream = self._choices[0]
+            if self.upstream is not self._lane:
+                self.call.changes = [f"sent {self.call.path} to {self.upstream.target.name}"]
+            return
+        meant, variable = "OpenAI", "OPENAI_API_KEY"
+        if style_of(self._client) == MESSAGES:
+            meant, variable = "Anthropic", "ANTHROPIC_API_KEY"
+        step = f"Set {variable}, and such calls go to {meant}"
+        if self._lane.target.lane.simulated or self.upstream is not self._lane:
+            step = "Run this task on a lane that does"
+        said = f" ({self.call.error})" if self.call.error else ""
+        subject = " for ".join(filter(None, (self.call.path, self.call.sent_model)))
+        raise Refused("proxy", 501, f"{self.upstream.target.name} does not serve {subject}{said}. {step}.")
+
+    def most_tokens(self) -> tuple[int, int]:
+        if self.call.path in _NO_OUTPUT or not self._body:
+            return self.estimate().input or 0, 0
+        cap = self._body.get("max_tokens")
+        return len(self._data), cap if isinstance(cap, int) and cap > 0 else UNCAPPED_OUTPUT
+
+    def outbound(self, output_cap: int | None) -> Outbound:
+        if output_cap:
+            raise Refused(
+                "budget", 402, f"The budget has too little left for {self.call.path}. Raise it to go on."
+            )
+        request, target = self._client.request, self.upstream.target
+        headers = target.headers(style_of(self._client)) | feature_headers(self._client)
+        headers |= {
+            name: request.headers[name] for name in ("content-type", "accept") if name in request.headers
+        }
+        url = target.url(f"{self.call.path}?{request.rel_url.raw_query_string}")
+        return Outbound(url, headers, self._data or None, request.method)
+
+    def begin(self, status: int) -> None:
+        self._received = bytearray()
+
+    async def feed(self, chunk: bytes) -> bool:
+        self._received += chunk
+        return False
+
+    def finish(self) -> Reply:
+        status = self.call.status or 0
+        body = _object(self._received) if "json" in self.headers.get("content-type", "") else {}
+        if status >= 300 or (body.get("error") and "id" not in body):
+            return decode_reply(CHAT, bytes(self._received), status)
+        counts = usage if isinstance(usage := body.get("usage"), dict) else {}
+        tokens_in = _number(counts, "prompt_tokens", "input_tokens", "total_tokens")
+        tokens_out = _number(counts, "completion_tokens", "output_tokens") or 0
+        reply = Reply(cost_usd=_number(counts, "cost"))
+        return (
+            reply
+            if tokens_in is None
+            else replace(reply, usage=Usage(int(tokens_in), output=int(tokens_out)))
+        )
+
+    def estimate(self) -> Usage:
+        """Only text can be estimated. What audio or a picture cost stays unknown."""
+        return Usage(len(self._data) // 3 + 1, output=0) if self.call.path in _NO_OUTPUT else Usage()
+
+    def adapt(self, failure: Failure) -> bool:
+        missing = self.call.status in _CANNOT_SERVE or self.call.fault == "model"
+        if not missing:
+            return False
+        # At the provider that the client meant, "no such file" is simply the answer.
+        if self.upstream.target.provider.name in ("openai", "anthropic"):
+            self.call.fault = "model" if self.call.fault == "model" else "request"
+            return False
+        self._choices = self._choices[1:]
+        return True
+
+    async def deliver(self, client: Client) -> None:
+        status = self.call.status or 0
+        if self.reply.error and not (self.headers and status >= 400):
+            client.end(error_response(style_of(client), self.reply.error))
+        else:
+            client.send(status, bytes(self._received), self.headers)
+
+
+def _object(data: bytes | bytearray) -> Json:
+    with contextlib.suppress(ValueError):
+        if isinstance(body := orjson.loads(data), dict):
+            return body
+    return {}
+
+
+def _number(counts: Json, *names: str) -> float | None:
+    return next((counts[name] for name in names if isinstance(counts.get(name), int | float)), None)

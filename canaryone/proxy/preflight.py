@@ -1,0 +1,63 @@
+"""Find a bad key, an empty account, a wrong model or a dead host before any trial starts."""
+
+import asyncio
+
+import orjson
+
+from canaryone.errors import BudgetSpent
+from canaryone.providers.faults import cause_of, explain
+from canaryone.providers.table import CHAT
+from canaryone.proxy.flight import Account, ran_out_of_output
+from canaryone.proxy.model_call import ModelCall
+from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
+from canaryone.wire.codec import decode_reply
+
+LIMIT_S = 5.0
+# Some hosts reject a cap under 16, and reasoning models can fail on a small one.
+_PROBE = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 128, "stream": True}
+
+
+async def preflight(upstream: Upstream, account: Account) -> str | None:
+    """The problem, with its cause and the next step. Raises BudgetSpent."""
+    problem = await (_probe(upstream, account) if upstream.target.lane.model else _knock(upstream))
+    return problem and account.masker.text(problem)
+
+
+async def _probe(upstream: Upstream, account: Account) -> str | None:
+    flight, meter = ModelCall(upstream, account, None, CHAT, orjson.dumps(_PROBE)), account.meter
+    async with asyncio.TaskGroup() as group:
+        task = group.create_task(flight.fly())
+        # Waiting for another lane's probe to free the budget is not this provider's delay.
+        while not task.done() and not flight.call.attempts:
+            await asyncio.wait([task], timeout=0.05)
+        await asyncio.wait([task], timeout=LIMIT_S)
+        cut_short = not task.done()
+        flight.abandon(0)
+    call = flight.call
+    if call.fault == "budget":
+        raise BudgetSpent(meter.refused)
+    if cut_short and flight.reply.error and flight.reply.error.code == "hung_up" and call.status is None:
+        silent = explain(upstream.target, "host", f"nothing came in {LIMIT_S:g} s")
+        return f"{silent} If it is only slow to start, pass --no-preflight."
+    asked_to_wait = cut_short and call.status == 429 and call.attempts == 1
+    if not call.fault or asked_to_wait or ran_out_of_output(call.error or ""):
+        return None
+    return call.error if call.fault == "proxy" else explain(upstream.target, call.fault, call.error or "")
+
+
+async def _knock(upstream: Upstream) -> str | None:
+    """With no model to call, a listing shows whether the host is up and takes the key."""
+    target = upstream.target
+    try:
+        status, body = await upstream.errand(Outbound(target.key_check_url, target.headers(), method="GET"))
+    except NETWORK_ERRORS as error:
+        return explain(target, "host", network_failure(error).message)
+    failure = decode_reply(CHAT, body, status).error if status >= 400 else None
+    # Not every server has a listing, and a key may be allowed to call models but not to list them.
+    if (
+        failure
+        and "scope" not in failure.message
+        and (cause := cause_of(failure, status)) in ("key", "credit")
+    ):
+        return explain(target, cause, failure.message[:500])
+    return None

@@ -1,0 +1,182 @@
+"""A lane's HTTP server: who may call it, and what each path is."""
+
+import asyncio
+import hmac
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+import orjson
+from aiohttp import web
+
+from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, PATHS
+from canaryone.proxy import unbilled
+from canaryone.proxy.call import Call, Fault
+from canaryone.proxy.client import Client, error_response
+from canaryone.proxy.flight import Account, Flight
+from canaryone.proxy.model_call import ModelCall
+from canaryone.proxy.other_call import OtherCall, style_of
+from canaryone.proxy.upstream import MAX_BYTES, Upstream, read_bounded
+from canaryone.wire.model import Failure, Protocol, Reply, WireError
+
+_PROTOCOLS = {path: protocol for protocol, path in PATHS.items() if protocol != CONVERSE}
+# SDKs disagree on whether a base URL ends in /v1, so a path may come with none, one or two.
+_PATH = re.compile(r"/t/([0-9a-f]+)(?:/+v1\b)*/*(/.*?)/*")
+
+
+@dataclass
+class Access:
+    """One trial's way in: a path and a key, both random, and good only until the trial ends."""
+
+    base_url: str
+    """Without /v1."""
+    key: str
+    account: Account
+    flights: dict[Flight, asyncio.Task[Reply]] = field(default_factory=dict)
+    revoked: bool = False
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {
+            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.base_url}/v1"),
+            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), self.base_url),
+            **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self.key),
+        }
+
+    def admits(self, request: web.BaseRequest) -> bool:
+        headers = request.headers
+        offered = headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", "")
+        return any(key.isascii() and hmac.compare_digest(key, self.key) for key in offered)
+
+
+class LaneServer:
+    def __init__(self, upstream: Upstream, vendors: Mapping[Protocol, Upstream]) -> None:
+        """`vendors` take the other calls that the lane's provider cannot, by the style of the client's API."""
+        self._upstream, self._vendors = upstream, vendors
+        self._open: dict[str, Access] = {}
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        runner = web.ServerRunner(
+            web.Server(self._handle, access_log=None, handler_cancellation=True), shutdown_timeout=0.1
+        )
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+            self._port = runner.addresses[0][1]
+            yield
+        finally:
+            await runner.cleanup()
+
+    @asynccontextmanager
+    async def access(self, account: Account) -> AsyncIterator[Access]:
+        prefix = secrets.token_hex(12)
+        access = Access(
+            f"http://127.0.0.1:{self._port}/t/{prefix}", f"sk-c1-{secrets.token_hex(16)}", account
+        )
+        self._open[prefix] = access
+        grace_s = None
+        try:
+            yield access
+        except asyncio.CancelledError:
+            grace_s = 0
+            raise
+        finally:
+            del self._open[prefix]
+            access.revoked = True
+            for flight in access.flights:
+                flight.abandon(grace_s)
+            if access.flights:
+                await asyncio.gather(*access.flights.values())
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        match = _PATH.fullmatch(request.rel_url.raw_path)
+        access = self._open.get(match[1]) if match else None
+        if not match or not access:
+            return _no_trial()
+        if request.method == "HEAD":
+            return web.Response()
+        if "upgrade" in request.headers and request.method == "GET":
+            # This makes a client that prefers WebSocket fall back to HTTP at once.
+            return web.Response(status=426)
+        client, path = Client(request, access.account.masker), match[2]
+        if not access.admits(request):
+            advice = "Let the client take its key from OPENAI_API_KEY or ANTHROPIC_API_KEY."
+            return _turn_away(
+                access, client, path, "proxy", 401, f"The request lacks the trial's key. {advice}"
+            )
+        if ".." in unquote(path).replace("\\", "/").split("/"):
+            return _turn_away(access, client, path, "request", 400, "A path cannot hold `..`.")
+        data = await _body(request)
+        if access.revoked:
+            return _no_trial()
+        if data is None:
+            message = f"The request is over the limit of {MAX_BYTES >> 20} MiB. Send less."
+            return _turn_away(access, client, path, "request", 413, message)
+        return await self._answer(access, client, path, data)
+
+    async def _answer(self, access: Access, client: Client, path: str, data: bytes) -> web.StreamResponse:
+        method, upstream = client.request.method, self._upstream
+        if method == "POST" and path in _PROTOCOLS:
+            return await _fly(
+                access, client, ModelCall(upstream, access.account, client, _PROTOCOLS[path], data)
+            )
+        if method == "GET" and f"{path}/".startswith("/models/"):
+            client.send(200, orjson.dumps(await unbilled.list_models(upstream, path)), {})
+        elif method == "POST" and path in unbilled.COUNTERS:
+            try:
+                client.send(200, orjson.dumps(await unbilled.count_tokens(upstream, client, path, data)), {})
+            except WireError as error:
+                return error_response(style_of(client), Failure(str(error), status=400))
+        else:
+            choices = self._choices(style_of(client))
+            return await _fly(
+                access, client, OtherCall(upstream, choices, access.account, client, path, data)
+            )
+        return client.answered.result()
+
+    def _choices(self, style: Protocol) -> list[Upstream]:
+        target = self._upstream.target
+        fits = target.anthropic_only == (style == MESSAGES) and target.protocols("") != (CONVERSE,)
+        own = [self._upstream] if fits and not target.lane.simulated else []
+        vendor = self._vendors.get(style)
+        return own + ([vendor] if vendor else [])
+
+
+async def _body(request: web.BaseRequest) -> bytes | None:
+    if (request.content_length or 0) > MAX_BYTES:
+        return None
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    return await read_bounded(request.content)
+
+
+async def _fly(access: Access, client: Client, flight: Flight) -> web.StreamResponse:
+    # The call has a task of its own, so that it outlives a client that hangs up, and is still billed.
+    access.flights[flight] = task = asyncio.create_task(flight.fly())
+    task.add_done_callback(lambda _: access.flights.pop(flight))
+    try:
+        return await client.answered
+    except asyncio.CancelledError:
+        flight.abandon()
+        raise
+
+
+def _no_trial() -> web.Response:
+    return error_response(
+        CHAT, Failure("This address belongs to no running trial.", "invalid_api_key", status=401)
+    )
+
+
+def _turn_away(
+    access: Access, client: Client, path: str, fault: Fault, status: int, message: str
+) -> web.Response:
+    """Refuse a request in a way that lets the trial say why."""
+    call = Call(started_at=time.time(), path=path, status=status, attempts=0, cost_usd=0, stop="error")
+    call.fault, call.error = fault, message
+    access.account.record(call)
+    return error_response(style_of(client), Failure(message, status=status))

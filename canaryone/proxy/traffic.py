@@ -1,0 +1,116 @@
+"""traffic.jsonl: one masked line for each call, written off the event loop."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import orjson
+
+from canaryone.config.keys import Masker
+from canaryone.proxy.call import Call
+from canaryone.wire.model import Json, Protocol, Reply
+
+_GATHER_S = 0.02
+"""Waking the writer costs more than a line does, so lines that come close together go in one write."""
+
+
+class _Entry(NamedTuple):
+    trial_id: str
+    call: Call
+    request: bytes | None
+    reply: Reply | None
+
+
+class TrafficLog:
+    def __init__(self, path: Path, masker: Masker) -> None:
+        self._path, self._masker = path, masker
+        self._pending: list[_Entry] = []
+        self._writer = ThreadPoolExecutor(1, "traffic")
+        self._offsets: defaultdict[str, list[int]] = defaultdict(list)
+        self._failure: Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        await asyncio.wrap_future(self._writer.submit(self._open))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self._settle()
+        finally:
+            self._writer.shutdown()
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+    def add(
+        self, trial_id: str, call: Call, request: bytes | None = None, reply: Reply | None = None
+    ) -> None:
+        """`request` is the client's own JSON; only model calls have one."""
+        if not self._pending:
+            asyncio.get_running_loop().call_later(_GATHER_S, lambda: self._pending and self._flush())
+        self._pending.append(_Entry(trial_id, call, request, reply))
+
+    async def exchanges(self, trial_id: str) -> Iterator[tuple[Protocol, Json, Reply]]:
+        """This trial's model calls, read lazily; iterate in a thread."""
+        await self._settle()
+        return self._read(list(self._offsets.get(trial_id, ())))
+
+    def _flush(self) -> Future[None]:
+        entries, self._pending = self._pending, []
+        return self._writer.submit(self._write, entries)
+
+    async def _settle(self) -> None:
+        await asyncio.shield(asyncio.wrap_future(self._flush()))
+        if self._failure:
+            raise self._failure
+
+    def _open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = self._path.open("a+b")
+        if self._file.tell():
+            # A killed run may have left half a line.
+            self._file.seek(-1, 2)
+            if self._file.read(1) != b"\n":
+                self._file.write(b"\n")
+
+    def _write(self, entries: list[_Entry]) -> None:
+        try:
+            offset = self._file.tell()
+            for entry in entries:
+                if entry.request and entry.reply:
+                    self._offsets[entry.trial_id].append(offset)
+                offset += self._file.write(self._masker.data(_line(entry)))
+            self._file.flush()
+        except Exception as error:
+            self._failure = self._failure or error
+
+    def _read(self, offsets: list[int]) -> Iterator[tuple[Protocol, Json, Reply]]:
+        with self._path.open("rb") as file:
+            for offset in offsets:
+                file.seek(offset)
+                line = orjson.loads(file.readline())
+                yield line["call"]["protocol"], line["request"], Reply.from_json(line["reply"])
+
+
+def _line(entry: _Entry) -> bytes:
+    # In valid JSON a line break can only be white space.
+    request = (
+        orjson.Fragment(entry.request.replace(b"\n", b" ").replace(b"\r", b" ")) if entry.request else None
+    )
+    reply = entry.reply.to_json() if entry.reply else None
+    line = {"trial": entry.trial_id, "call": vars(entry.call), "request": request, "reply": reply}
+    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def logged_calls(path: Path) -> Iterator[tuple[str, Call]]:
+    """Every call in the file with its trial's id, skipping a line that a killed run left unfinished."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for text in file:
+            try:
+                line = orjson.loads(text)
+            except ValueError:
+                continue
+            yield line["trial"], Call.model_validate(line["call"])

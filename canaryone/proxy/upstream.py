@@ -1,0 +1,152 @@
+"""The connection to a provider, and what all of a lane's calls share."""
+
+import asyncio
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from canaryone.providers.faults import MISDIRECTED, UNREACHABLE
+from canaryone.providers.quirks import Quirks
+from canaryone.providers.target import Target
+from canaryone.proxy.pricing import Tariffs
+from canaryone.proxy.retry import Throttle
+from canaryone.wire.model import Failure
+
+MAX_BYTES = 64 * 2**20
+"""Of one request, and of one reply."""
+SILENCE_LIMIT_S = 600
+NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+_CONNECT_LIMIT_S = 10
+_ERRAND_LIMIT_S = 4
+_LOOKUP_LIMIT_S = 3
+_LOOKUP_DELAYS_S = (0, 0.5, 1)
+
+
+@dataclass(slots=True)
+class Outbound:
+    url: str
+    headers: dict[str, str]
+    data: bytes | None = None
+    method: str = "POST"
+
+
+def new_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_LIMIT_S, sock_read=SILENCE_LIMIT_S),
+    )
+
+
+@dataclass
+class Upstream:
+    target: Target
+    session: aiohttp.ClientSession
+    overrun_usd: float = 0
+    """The most by which a bill has passed its worst case, through hidden prompts, tool fees or a dearer host."""
+    _quirks: dict[str, Quirks] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.tariffs = Tariffs(self.target.lane)
+        self.throttle = Throttle(self.target.lane.concurrency)
+        self._web_proxy = _web_proxy(self.target)
+
+    def quirks(self, model: str) -> Quirks:
+        if model not in self._quirks:
+            self._quirks[model] = Quirks.known(self.target.provider, model)
+        return self._quirks[model]
+
+    async def send(self, outbound: Outbound) -> aiohttp.ClientResponse:
+        # A redirect is never followed: it would take the key and the prompt to an address that nobody chose.
+        return await self.session.request(
+            outbound.method,
+            _parsed(outbound.url),
+            headers=outbound.headers,
+            data=outbound.data,
+            allow_redirects=False,
+            proxy=self._web_proxy,
+        )
+
+    async def errand(self, outbound: Outbound) -> tuple[int, bytes]:
+        """A quick request that is not billed or retried. Raises one of NETWORK_ERRORS."""
+        async with asyncio.timeout(_ERRAND_LIMIT_S), await self.send(outbound) as response:
+            return response.status, await read_bounded(response.content) or b""
+
+    async def json(self, outbound: Outbound) -> Any:
+        """The JSON that an errand brings back, or None if it fails in any way."""
+        try:
+            status, body = await self.errand(outbound)
+            return orjson.loads(body) if status == 200 else None
+        except (*NETWORK_ERRORS, ValueError):
+            return None
+
+    async def billed_for(self, generation: str) -> tuple[float, str | None] | None:
+        """What OpenRouter charged for a generation, and which host served it. Its record comes a little late."""
+        url = self.target.url(f"/generation?{urlencode({'id': generation})}")
+        try:
+            async with asyncio.timeout(_LOOKUP_LIMIT_S):
+                for delay in _LOOKUP_DELAYS_S:
+                    await asyncio.sleep(delay)
+                    match await self.json(Outbound(url, self.target.headers(), method="GET")):
+                        case {"data": {"total_cost": int(usd) | float(usd)} as data} if 0 <= usd < math.inf:
+                            own_key = data.get("upstream_inference_cost") if data.get("is_byok") else 0
+                            host = data.get("provider_name")
+                            extra = own_key if isinstance(own_key, int | float) else 0
+                            return usd + extra, host if isinstance(host, str) else None
+        except TimeoutError:
+            pass
+        return None
+
+
+async def read_bounded(stream: aiohttp.StreamReader) -> bytes | None:
+    """All of a body, or None if it is over the limit."""
+    chunks, size = [], 0
+    while chunk := await stream.readany():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_BYTES:
+            return None
+    return b"".join(chunks)
+
+
+def network_failure(error: Exception) -> Failure:
+    match error:
+        case aiohttp.ClientSSLError() | aiohttp.InvalidURL():
+            return Failure(str(error), MISDIRECTED)
+        case aiohttp.ClientHttpProxyError():
+            # Its own text holds the web proxy's address, password and all.
+            return Failure(f"the web proxy answered {error.status}", UNREACHABLE)
+        case aiohttp.ClientConnectorError():
+            return Failure(f"cannot connect to {error.host}:{error.port} ({error.strerror})", UNREACHABLE)
+        case aiohttp.ConnectionTimeoutError():
+            return Failure("the connection timed out", UNREACHABLE)
+        case TimeoutError():
+            return Failure("the provider sent nothing in time", "timeout")
+    return Failure(f"the connection broke ({type(error).__name__})", "cut_stream")
+
+
+def redirect_failure(location: str) -> Failure:
+    return Failure(
+        f"it redirects to {location.partition('?')[0]}, and redirects are not followed", MISDIRECTED
+    )
+
+
+@lru_cache(maxsize=256)
+def _parsed(url: str) -> URL:
+    # Left to itself, yarl would undo the escapes that keep a model's name one segment of the path.
+    return URL(url, encoded=url.isascii() and " " not in url)
+
+
+def _web_proxy(target: Target) -> str | None:
+    url = urlsplit(target.base)
+    if target.loopback or proxy_bypass(url.netloc):
+        return None
+    address = getproxies().get(url.scheme)
+    return f"http://{address}" if address and "://" not in address else address
