@@ -39,12 +39,16 @@ class Context:
 
     def files(self, task: Task) -> list[str]:
         """Today's context files for a task."""
-        found = [*self._declared, *(self._instructions if task.kind != "ask" else ())]
+        found = [*self.declared, *(self._instructions if task.kind != "ask" else ())]
         if task.system_file:
             found.append(self._layout.path(task.system_file))
         if task.agent and task.agent.command:
             found += self._scripts(f"{task.agent.command} {shlex.join(task.agent.args)}")
         return sorted(filter(self._may_be_context, set(found)))
+
+    def laid_over(self, task: Task) -> list[str]:
+        """Today's files that replace those of the task's `setup` ref."""
+        return [*self.files(task), *self._instructions]
 
     def covered(self, listing: paths.Listing) -> list[str]:
         """The files of another commit that today's context replaces, or has deleted."""
@@ -62,7 +66,7 @@ class Context:
         return paths.within(home, prefix) or paths.within(prefix, home)
 
     @cached_property
-    def _declared(self) -> list[str]:
+    def declared(self) -> list[str]:
         found = []
         for number, pattern in enumerate(self._patterns):
             selected = self._layout.select(pattern)
@@ -149,6 +153,12 @@ def _script_names(arguments: list[str]) -> Iterator[str]:
         yield word
 
 
+def context_hash(content: bytes) -> str:
+    # Git may check a file out with either line ending, and an editor may add a byte order mark.
+    plain = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    return hashlib.sha256(plain).hexdigest()[:12]
+
+
 def context_hashes(suite: Suite, tasks: Iterable[Task]) -> dict[str, dict[str, str]]:
     """For each task, a short hash of each context file, by its path from the config's folder."""
     layout = Layout(suite)
@@ -158,9 +168,7 @@ def context_hashes(suite: Suite, tasks: Iterable[Task]) -> dict[str, dict[str, s
     def hashed(path: str) -> tuple[str, str] | None:
         if not (layout.root / path).is_file():
             return None
-        # Git may check a file out with either line ending, and an editor may add a byte order mark.
-        data = (layout.root / path).read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
         name = os.fsencode(layout.shown(path)).decode(errors="replace")
-        return name, hashlib.sha256(data).hexdigest()[:12]
+        return name, context_hash((layout.root / path).read_bytes())
 
     return {task.name: dict(filter(None, map(hashed, context.files(task)))) for task in tasks}

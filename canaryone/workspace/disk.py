@@ -51,6 +51,10 @@ class Spool:
             self._size += len(chunk)
         return Content(self._descriptor, start, self._size - start)
 
+    def empty(self) -> None:
+        os.ftruncate(self._descriptor, 0)
+        self._size = os.lseek(self._descriptor, 0, os.SEEK_SET)
+
     def clock(self) -> int:
         """The time that the file system would put on a change made now."""
         os.utime(self._descriptor)

@@ -10,8 +10,8 @@ from canaryone.workspace import disk, paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout
 from canaryone.workspace.git import fields, git
 
-_NEVER_SHARED = frozenset({".git", ".canaryone", "CLAUDE.local.md"})
-_PERSONAL_SETTINGS = "/.claude/settings.local.json"
+_STATE = frozenset({".git", ".canaryone"})
+_PERSONAL = ("/.claude/settings.local.json", "/CLAUDE.local.md")
 
 
 class Layout:
@@ -45,13 +45,13 @@ class Layout:
                 raise self.suite.error((*location, number), message)
         return [self.path(text) for text in written]
 
+    def is_state(self, path: str) -> bool:
+        """Git's or ours."""
+        return not _STATE.isdisjoint(path.split("/"))
+
     def is_withheld(self, path: str) -> bool:
-        """Keys, our own state and personal agent settings never enter a start commit."""
-        return (
-            path == self._dotenv
-            or not _NEVER_SHARED.isdisjoint(path.split("/"))
-            or f"/{path}".endswith(_PERSONAL_SETTINGS)
-        )
+        """Keys, state and personal agent settings never enter a start commit."""
+        return path == self._dotenv or self.is_state(path) or f"/{path}".endswith(_PERSONAL)
 
     def is_snapshot(self, path: str) -> bool:
         return path.endswith(".json") and paths.parent(path) == self._snapshots

@@ -1,0 +1,172 @@
+"""Running a command so that it can neither outlive its trial, hang the run nor fill the memory."""
+
+import asyncio
+import os
+import re
+import selectors
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from canaryone.runner import process_tree
+from canaryone.runner.threads import in_thread, to_the_end
+
+HEAD_BYTES = 256 << 10
+TAIL_BYTES = 768 << 10
+
+_READ_BYTES = 1 << 16
+_LONGEST_KEY = 4096
+_WORD_AT_START = re.compile(rb"[\w+/=.\\-]{0,%d}" % _LONGEST_KEY)
+_DRAIN_S = 0.25
+
+
+@dataclass(frozen=True)
+class Ended:
+    returncode: int | None
+    """None after a timeout; negative if a signal ended it."""
+    timed_out: bool
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+
+
+class Capture:
+    """The start and end of a stream."""
+
+    def __init__(self, head: int = HEAD_BYTES, tail: int = TAIL_BYTES) -> None:
+        self._head, self._tail = head, tail
+        self._kept = bytearray()
+        self._total = 0
+
+    def add(self, data: bytes) -> None:
+        self._total += len(data)
+        self._kept += data
+        if len(self._kept) > self._head + 2 * self._tail:
+            del self._kept[self._head : -self._tail]
+
+    def value(self) -> bytes:
+        if self._total <= self._head + self._tail:
+            return bytes(self._kept)
+        # A key that is cut in two would escape the masker, so the cut takes whole words.
+        head = _WORD_AT_START.sub(b"", self._kept[: self._head][::-1], count=1)[::-1]
+        tail = _WORD_AT_START.sub(b"", self._kept[-self._tail :], count=1)
+        left_out = self._total - len(head) - len(tail)
+        return bytes(head) + f"\n[{left_out:,} bytes left out]\n".encode() + tail
+
+
+class Child:
+    """A command and all that it starts. Threads serve it, so a flood of output never reaches the loop."""
+
+    def __init__(self) -> None:
+        self.stdout, self.stderr = Capture(), Capture()
+        self.exited: asyncio.Future[int] = asyncio.Future()
+        self._mark = process_tree.new_mark()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stop_reading_at = float("inf")
+
+    def start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
+        # From a file, input cannot block us on a child that never reads it.
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin)
+            source.seek(0)
+            try:
+                self._process = subprocess.Popen(
+                    process_tree.marked(words, self._mark),
+                    cwd=cwd,
+                    env=env,
+                    bufsize=0,
+                    stdin=source,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                self.stderr.add(f"Cannot start {words[0]}: {error}\n".encode(errors="replace"))
+                return
+        self._reader = threading.Thread(target=self._read, args=(self._process,), daemon=True)
+        self._reader.start()
+
+    def wait(self) -> int:
+        return self._process.wait() if self._process else 126
+
+    def end(self) -> None:
+        if self._process:
+            process_tree.end_command(self._mark, self._process.pid)
+            # The pipes close with the tree, unless one was handed to a process that is not ours.
+            self._stop_reading_at = time.monotonic() + _DRAIN_S
+            self._reader.join()
+
+    def _read(self, process: "subprocess.Popen[bytes]") -> None:
+        pipes = {
+            pipe: into
+            for pipe, into in ((process.stdout, self.stdout), (process.stderr, self.stderr))
+            if pipe
+        }
+        with selectors.DefaultSelector() as selector:
+            for pipe, capture in pipes.items():
+                selector.register(pipe, selectors.EVENT_READ, capture)
+            overdue = False
+            while selector.get_map() and not overdue:
+                overdue = time.monotonic() > self._stop_reading_at
+                for key, _ in selector.select(_DRAIN_S):
+                    if data := os.read(key.fd, _READ_BYTES):
+                        key.data.add(data)
+                    else:
+                        selector.unregister(key.fileobj)
+        for pipe in pipes:
+            pipe.close()
+
+
+@asynccontextmanager
+async def started(
+    command: str | list[str], *, cwd: Path, env: Mapping[str, str], stdin: bytes = b"", merged: bool = False
+) -> AsyncIterator[Child]:
+    """Run a shell line or a program. On leaving, however that happens, its whole tree is dead."""
+    words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    child = Child()
+    try:
+        await to_the_end(child.start, words, cwd, env, stdin, merged)
+        child.exited = in_thread(child.wait)
+        yield child
+    finally:
+        await to_the_end(child.end)
+
+
+async def run_process(
+    command: str | list[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes = b"",
+    uncounted: Callable[[], float] = lambda: 0.0,
+    merged: bool = False,
+) -> Ended:
+    """`uncounted` gives the seconds so far that do not count. `merged` sends stderr to stdout, in order."""
+    began = time.monotonic()
+    async with started(command, cwd=cwd, env=env, stdin=stdin, merged=merged) as child:
+        while not child.exited.done() and (left := timeout + uncounted() - (time.monotonic() - began)) > 0:
+            await asyncio.wait([child.exited], timeout=max(left, 0.01))
+        returncode = child.exited.result() if child.exited.done() else None
+        seconds = time.monotonic() - began
+    return Ended(returncode, returncode is None, child.stdout.value(), child.stderr.value(), seconds)
+
+
+def how_it_ended(ended: Ended) -> str:
+    if ended.returncode is None:
+        return f"timed out after {ended.seconds:.3g} s"
+    return (
+        f"was killed by signal {-ended.returncode}" if ended.returncode < 0 else f"exited {ended.returncode}"
+    )
+
+
+def excerpt(output: bytes, limit: int) -> str:
+    """At most about `limit` bytes of masked output. Most come from the end, where errors are."""
+    capture = Capture(limit // 4, limit - limit // 4)
+    capture.add(output)
+    return capture.value().decode(errors="replace").strip()

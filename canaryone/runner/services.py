@@ -1,0 +1,124 @@
+"""Servers that run for the length of a trial, each on a free port."""
+
+import asyncio
+import re
+import socket
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from canaryone.config.keys import Masker
+from canaryone.config.suite import Service
+from canaryone.runner.processes import Child, excerpt, how_it_ended, run_process, started
+from canaryone.runner.threads import to_the_end, uncancelled
+from canaryone.workspace import SetupFailed
+
+STOP_TIMEOUT_S = 30
+
+# A port is free again between our look at it and the service's start, so no two trials may be given it.
+_promised: set[int] = set()
+
+
+def port_variable(name: str) -> str:
+    return f"{re.sub(r'[^A-Z0-9]', '_', name.upper())}_PORT"
+
+
+@contextmanager
+def _free_port() -> Iterator[int]:
+    port = None
+    while port is None or port in _promised:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+    _promised.add(port)
+    try:
+        yield port
+    finally:
+        _promised.discard(port)
+
+
+@asynccontextmanager
+async def running(
+    services: Mapping[str, Service], cwd: Path, env: Mapping[str, str], log_folder: Path, masker: Masker
+) -> AsyncIterator[dict[str, str]]:
+    """Start each service when the one before it is ready, and stop them in reverse. Gives their ports."""
+    async with AsyncExitStack() as stack:
+        ports = {name: str(stack.enter_context(_free_port())) for name in services}
+        variables = {port_variable(name): port for name, port in ports.items()}
+        for name, service in services.items():
+            server = _Server(name, service, cwd, {**env, **variables, "PORT": ports[name]}, masker)
+            await stack.enter_async_context(server.serving(log_folder / f"service-{name}.log"))
+        yield variables
+
+
+@dataclass
+class _Server:
+    name: str
+    service: Service
+    cwd: Path
+    env: dict[str, str]
+    masker: Masker
+    remarks: bytes = b""
+    """What `ready` and `stop` had to say, for the end of the log."""
+
+    @asynccontextmanager
+    async def serving(self, log: Path) -> AsyncIterator[None]:
+        child = None
+        try:
+            async with started(self.service.start, cwd=self.cwd, env=self.env, merged=True) as child:
+                try:
+                    if not (problem := await self._until_ready(child)):
+                        yield
+                finally:
+                    await uncancelled(asyncio.ensure_future(self._stop()))
+        finally:
+            if child:
+                await to_the_end(self._save, child, log)
+        if problem:
+            raise SetupFailed(
+                f"Service {self.name} {problem}. Check its `start` and `ready`; the log is {log.name}.\n"
+                + excerpt(self._output(child), 1000)
+            )
+
+    async def _until_ready(self, child: Child) -> str | None:
+        deadline, pause = time.monotonic() + self.service.timeout, 0.01
+        while (left := deadline - time.monotonic()) > 0:
+            if await self._is_ready(left):
+                self.remarks = b""
+                return None
+            # Exit 0 is how a command like `docker compose up -d` says that the server is on its way.
+            if child.exited.done() and (code := child.exited.result()):
+                return f"exited {code} before it was ready"
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+        return f"was not ready after {self.service.timeout:g} s"
+
+    async def _is_ready(self, timeout: float) -> bool:
+        if self.service.ready:
+            return await self._succeeds("ready", self.service.ready, timeout)
+        try:
+            async with asyncio.timeout(timeout):
+                _, writer = await asyncio.open_connection("localhost", int(self.env["PORT"]))
+        except OSError:
+            return False
+        writer.close()
+        return True
+
+    async def _stop(self) -> None:
+        if self.service.stop:
+            await self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S)
+
+    async def _succeeds(self, key: str, command: str, timeout: float) -> bool:
+        ended = await run_process(command, cwd=self.cwd, env=self.env, timeout=timeout, merged=True)
+        if ended.returncode != 0:
+            self.remarks = f"\n[`{key}` {how_it_ended(ended)}]\n".encode() + ended.stdout + ended.stderr
+        return ended.returncode == 0
+
+    def _output(self, child: Child) -> bytes:
+        return self.masker.data(child.stdout.value() + child.stderr.value() + self.remarks)
+
+    def _save(self, child: Child, log: Path) -> None:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_bytes(self._output(child))

@@ -1,0 +1,151 @@
+"""The worktrees of one run: made when first needed, reused, and removed at the end."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import Self
+
+from canaryone.config.keys import Masker
+from canaryone.config.suite import Suite
+from canaryone.config.tasks import Task
+from canaryone.runner import leftovers
+from canaryone.runner.processes import excerpt, how_it_ended, run_process
+from canaryone.runner.threads import in_thread, to_the_end, uncancelled
+from canaryone.workspace import SetupFailed
+from canaryone.workspace.disk import Spool
+from canaryone.workspace.git import GitFailed
+from canaryone.workspace.layout import Layout
+from canaryone.workspace.python import UserPython
+from canaryone.workspace.start import Start, Starts
+from canaryone.workspace.worktree import Worktree
+
+__all__ = ["SetupFailed", "Slot", "Workspaces"]
+
+PREPARE_TIMEOUT_S = 1800
+MAX_IDLE_PREPARED = 32
+
+
+class Slot:
+    """A worktree, for the length of one trial."""
+
+    def __init__(self, worktree: Worktree, start: Start, env: dict[str, str]) -> None:
+        self.root, self.cwd, self.scratch = worktree.root, worktree.cwd, worktree.scratch
+        self.env = env
+        self._worktree, self._start = worktree, start
+
+    async def diff(self) -> bytes:
+        return await to_the_end(self._worktree.diff)
+
+    async def restore_for_verifiers(self) -> list[str]:
+        """Returns the protected files that had been changed, by their path from the config's folder."""
+        return await to_the_end(self._worktree.restore_for_verifiers, self._start)
+
+
+class Workspaces:
+    def __init__(
+        self,
+        suite: Suite,
+        tasks: Iterable[Task],
+        env: Mapping[str, str],
+        masker: Masker,
+        *,
+        overlay: Mapping[Path, bytes | None] = {},
+        leave_out: Sequence[Path] = (),
+    ) -> None:
+        """`overlay` replaces or deletes files in every start commit; `leave_out` keeps paths out of them."""
+        self._suite, self._env, self._masker = suite, env, masker
+        self._tasks = [task for task in tasks if task.needs_worktree]
+        self._overlay, self._leave_out = overlay, leave_out
+        self._prepare = suite.config.workspace.prepare
+        self._starts: dict[str, Start] = {}
+        self._idle: list[tuple[int, Worktree]] = []
+        self._resources = ExitStack()
+
+    async def __aenter__(self) -> Self:
+        if self._tasks:
+            try:
+                await uncancelled(asyncio.ensure_future(self._open()))
+            except BaseException:
+                await self.__aexit__()
+                raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._tasks:
+            await uncancelled(asyncio.ensure_future(self._close()))
+
+    def start_ids(self) -> dict[str, str]:
+        """For each task, an id that changes with the files that its trials get."""
+        return {name: start.content_id for name, start in self._starts.items()}
+
+    @asynccontextmanager
+    async def lease(self, task: Task) -> AsyncIterator[Slot]:
+        start = self._starts[task.name]
+        worktree, env = await self._ready(start)
+        try:
+            yield Slot(worktree, start, env)
+        finally:
+            self._idle.append((start.key, worktree))
+
+    async def _open(self) -> None:
+        python = in_thread(UserPython.find, self._env, self._suite.folder)
+        try:
+            await in_thread(self._read_starts)
+        finally:
+            self._python = await python
+
+    def _read_starts(self) -> None:
+        leftovers.sweep()
+        self._layout = Layout(self._suite)
+        self._home = self._resources.enter_context(leftovers.run_folder(self._layout.root))
+        spool = self._resources.enter_context(closing(Spool(self._home)))
+        starts = Starts(self._layout, spool, self._masker, self._overlay, self._leave_out)
+        self._starts = {task.name: starts.of(task) for task in self._tasks}
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(in_thread(worktree.remove) for _, worktree in self._idle))
+        await in_thread(self._resources.close)
+
+    async def _ready(self, start: Start) -> tuple[Worktree, dict[str, str]]:
+        while len(self._idle) > MAX_IDLE_PREPARED and self._prepare and not self._holding(start):
+            await to_the_end(self._idle.pop()[1].remove)
+        key, worktree = self._take(start)
+        try:
+            await to_the_end(worktree.reset) if key == start.key else await self._load(worktree, start)
+            return worktree, await to_the_end(worktree.environment, self._env)
+        except (PermissionError, GitFailed) as error:
+            await to_the_end(worktree.remove)
+            if key is None:
+                raise SetupFailed(f"Cannot make the worktree: {error}") from None
+            # A trial left what we cannot undo, such as a file that a container wrote as root.
+            return await self._ready(start)
+        except BaseException:
+            await to_the_end(worktree.remove)
+            raise
+
+    def _holding(self, start: Start) -> list[int]:
+        return [index for index, (key, _) in enumerate(self._idle) if key == start.key]
+
+    def _take(self, start: Start) -> tuple[int | None, Worktree]:
+        """A prepared worktree is kept for its start commit; any other can move to a new one cheaply."""
+        if holding := self._holding(start):
+            return self._idle.pop(holding[-1])
+        if self._idle and not self._prepare:
+            return self._idle.pop()
+        return None, Worktree(self._home, self._layout, self._python)
+
+    async def _load(self, worktree: Worktree, start: Start) -> None:
+        await to_the_end(worktree.load, start)
+        if not self._prepare:
+            return
+        env = await to_the_end(worktree.environment, self._env)
+        ended = await run_process(
+            self._prepare, cwd=worktree.cwd, env=env, timeout=PREPARE_TIMEOUT_S, merged=True
+        )
+        if ended.returncode != 0:
+            said = excerpt(self._masker.data(ended.stdout + ended.stderr), 1500)
+            raise SetupFailed(
+                f"`workspace.prepare` {how_it_ended(ended)}. Make it work in a fresh clone.\n{said}".strip()
+            )
+        await to_the_end(worktree.keep_prepared)

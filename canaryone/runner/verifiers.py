@@ -1,0 +1,78 @@
+"""The checks that decide whether a trial passed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from canaryone.config.keys import Masker
+from canaryone.config.tasks import Task
+from canaryone.runner import regex_search
+from canaryone.runner.processes import excerpt, how_it_ended, run_process
+from canaryone.runner.threads import to_the_end
+from canaryone.store.records import Check
+from canaryone.workspace import disk
+
+if TYPE_CHECKING:
+    from canaryone.runner.slots import Slot
+
+MAX_OUTPUT_BYTES = 8000
+REGEX_TIMEOUT_S = 10
+
+_QUOTED_BYTES = 300
+_FAULTS = {
+    "contains": "The reply does not contain this text.",
+    "not_contains": "The reply contains this text.",
+    "equals": "The reply is not this text.",
+    "regex": "Nothing in the reply matches.",
+}
+
+
+async def verify(
+    task: Task, answer: str, slot: "Slot | None", env: Mapping[str, str], masker: Masker
+) -> list[Check]:
+    """Run every verifier, in order, also after one has failed."""
+    checks = []
+    for kind, argument in (verifier.check for verifier in task.verify):
+        if kind == "run":
+            assert slot, "a task with a `run` verifier has a worktree"
+            passed, output = await _command(argument, task, masker.text(answer), slot, env, masker)
+        else:
+            passed, output = await _text(kind, argument, task, answer, masker)
+        checks.append(Check(kind=kind, argument=masker.text(argument), passed=passed, output=output))
+    return checks
+
+
+async def _command(
+    command: str, task: Task, answer: str, slot: "Slot", env: Mapping[str, str], masker: Masker
+) -> tuple[bool, str]:
+    answer_file = await to_the_end(_write_answer, slot.scratch, answer)
+    env = {**env, "CANARYONE_ANSWER_FILE": str(answer_file)}
+    ended = await run_process(command, cwd=slot.cwd, env=env, timeout=task.timeout, merged=True)
+    output = excerpt(masker.data(ended.stdout + ended.stderr), MAX_OUTPUT_BYTES)
+    if ended.timed_out or (ended.returncode and not output):
+        output = f"{output}\nThe command {how_it_ended(ended)}.".lstrip()
+    return ended.returncode == 0, output
+
+
+def _write_answer(scratch: Path, answer: str) -> Path:
+    # The agent may have removed the folder, or left a link where the file goes.
+    path = scratch / "answer.txt"
+    disk.make_folder(str(scratch))
+    disk.remove(str(path))
+    path.write_bytes(answer.encode(errors="replace"))
+    return path
+
+
+async def _text(kind: str, argument: str, task: Task, answer: str, masker: Masker) -> tuple[bool, str]:
+    if kind == "regex":
+        limit = min(task.timeout, REGEX_TIMEOUT_S)
+        if (passed := await regex_search.search(argument, answer, limit)) is None:
+            return False, f"The search did not finish in {limit:g} s. Simplify nested repeats like (a+)+."
+    elif kind == "equals":
+        passed = answer.strip() == argument.strip()
+    else:
+        passed = (argument in answer) == (kind == "contains")
+    if passed:
+        return True, ""
+    reply = excerpt(masker.text(answer).encode(errors="replace"), _QUOTED_BYTES)
+    return False, f"{_FAULTS[kind]} " + (f"It was:\n{reply}" if reply else "It was empty.")

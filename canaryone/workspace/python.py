@@ -1,0 +1,118 @@
+"""A virtualenv of the slot's own. It sees the user's packages, and takes whatever a trial installs."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from canaryone.workspace import SetupFailed
+
+_PROBE = """
+import json, site, sys, sysconfig
+sites, scripts = site.getsitepackages(), [sysconfig.get_path("scripts")]
+if site.ENABLE_USER_SITE:
+    sites.insert(0, site.getusersitepackages())
+    scripts.append(site.getuserbase() + "/bin")
+print("\\n" + json.dumps([sys.executable, sites, scripts]))
+"""
+_PIP = re.compile(r"pip[\d.]*")
+
+
+@dataclass(frozen=True)
+class UserPython:
+    """The Python that `python` or `python3` means in the user's shell."""
+
+    executable: str
+    sites: list[str]
+    scripts: dict[str, str]
+    """The commands that its packages installed."""
+    other_pip: str | None
+    """A pip that belongs to another Python, and would install there."""
+
+    @classmethod
+    def find(cls, env: Mapping[str, str], folder: Path) -> "UserPython | None":
+        search = env.get("PATH", "")
+        # The first folder that has either name wins: a system's `python` may be an older one.
+        found = (
+            shutil.which(name, path=place) for place in search.split(":") for name in ("python3", "python")
+        )
+        if not (command := next(filter(None, found), None)):
+            return None
+        # The folder matters to version managers such as pyenv.
+        probe = subprocess.run(
+            [command, "-B", "-E", "-c", f"import sys; del sys.path[0]\n{_PROBE}"],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        if probe.returncode:
+            return None
+        executable, sites, folders = json.loads(probe.stdout.splitlines()[-1])
+        homes = [Path(executable).parent, *map(Path, folders)]
+        scripts = _scripts(executable, homes, {*homes, Path(command).parent}, search)
+        return cls(executable, sites, scripts, shutil.which("pip3", path=search))
+
+    def make_virtualenv(self, folder: Path, hook: Path) -> None:
+        made = subprocess.run(
+            [self.executable, "-I", "-S", "-B", "-m", "venv", "--without-pip", folder],
+            env={},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        if made.returncode:
+            said = (made.stderr or made.stdout).decode(errors="replace").strip()
+            raise SetupFailed(f"{self.executable} cannot make a virtualenv: {said}. Install its venv module.")
+        site = next(folder.glob("lib/*/site-packages"))
+        # Last in order, so that what a trial installs wins. This also works if a task sets its own PYTHONPATH.
+        (site / "~canaryone.pth").write_text(
+            f"import site, sys; [site.addsitedir(folder) for folder in {self.sites!a}]; "
+            f"sys.path.append({str(hook)!a}); import canaryone_redirect as hook; sys.path.pop(); "
+            "hook.redirect(*hook.PLACES)\n"
+        )
+        python = str(folder / "bin" / "python")
+        commands = {name: [python, script] for name, script in self.scripts.items()}
+        if self.other_pip:
+            commands = {name: [self.other_pip, "--python", python] for name in ("pip", "pip3")} | commands
+        for name, command in commands.items():
+            if not (wrapper := folder / "bin" / name).exists():
+                wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+                wrapper.chmod(0o755)
+
+
+def _scripts(executable: str, homes: list[Path], reached_through: set[Path], search: str) -> dict[str, str]:
+    """Scripts name their Python outright, so each needs a stand-in that runs it on the slot's."""
+    interpreter = str(Path(executable).parent / "python").encode()
+    scripts: dict[str, str] = {}
+    for script in (path for home in dict.fromkeys(homes) if home.is_dir() for path in home.iterdir()):
+        try:
+            with script.open("rb", buffering=0) as file:
+                head = file.read(1024)
+        except OSError:
+            continue
+        if head.startswith(b"#!") and _runs_on(head, interpreter):
+            first = shutil.which(script.name, path=search)
+            if _PIP.fullmatch(script.name) or (first and Path(first).parent in reached_through):
+                scripts.setdefault(script.name, str(script))
+    return scripts
+
+
+def _runs_on(head: bytes, interpreter: bytes) -> bool:
+    first, second, *_ = *head.split(b"\n"), b""
+    # Installers fall back on the second form for a long path, or one with spaces.
+    return interpreter in first or (second.startswith(b"'''exec'") and b"python" in second)
+
+
+def write_hook(folder: Path, checkout: Path, worktree: Path) -> None:
+    """With `folder` on PYTHONPATH, any Python is redirected, not only the slot's."""
+    folder.mkdir()
+    source = Path(__file__).with_name("redirect.py").read_text()
+    places = (str(checkout), str(worktree))
+    (folder / "canaryone_redirect.py").write_text(f"{source}\nPLACES = {places!a}\n")
+    (folder / "sitecustomize.py").write_text(
+        "import canaryone_redirect as hook\nhook.run_shadowed_sitecustomize()\nhook.redirect(*hook.PLACES)\n"
+    )

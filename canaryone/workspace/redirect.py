@@ -1,0 +1,71 @@
+"""Makes a trial's Python import the trial's copy of the project, where an install points at the checkout.
+
+A slot holds a copy of this file. It runs in the user's Python, which may be an old
+one, at every start, so it imports next to nothing.
+"""
+
+# ruff: noqa: PTH  (pathlib is slow to import)
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _Move:
+    def __init__(self, checkout: str, worktree: str) -> None:
+        self.checkout, self.worktree = checkout, worktree
+
+    def __call__(self, path: str) -> str:
+        real = os.path.realpath(path) if os.path.isabs(path) else path
+        if not (real + "/").startswith(self.checkout + "/"):
+            return path
+        # A virtualenv or a Python that is kept inside the checkout is not the project's code.
+        inner = real[len(self.checkout) :]
+        installed = "/site-packages" in inner or "/lib/python3" in inner or inner.endswith(".zip")
+        return path if installed else self.worktree + inner
+
+
+class _Finder:
+    """Wraps the import hook of an editable install."""
+
+    def __init__(self, finder: "Any", move: _Move) -> None:
+        self.finder, self.move = finder, move
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self.finder, name)
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        spec = self.finder.find_spec(name, path, target)
+        if spec is None or not spec.origin or self.move(spec.origin) == spec.origin:
+            return spec
+        from importlib.util import spec_from_file_location
+
+        moved = self.move(spec.origin)
+        return spec_from_file_location(name, moved) if os.path.exists(moved) else None
+
+
+def redirect(checkout: str, worktree: str) -> None:
+    move = _Move(checkout, worktree)
+    sys.path[:] = map(move, sys.path)
+    for name, module in list(sys.modules.items()):
+        # Setuptools keeps tables, which also cover packages that only the trial's copy has files in.
+        if name.startswith("__editable__") and hasattr(module, "MAPPING"):
+            module.MAPPING.update({package: move(path) for package, path in module.MAPPING.items()})
+            for folders in getattr(module, "NAMESPACES", {}).values():
+                folders[:] = map(move, folders)
+    for index, finder in enumerate(sys.meta_path):
+        if "editable" in getattr(finder, "__module__", "") and hasattr(finder, "find_spec"):
+            sys.meta_path[index] = _Finder(finder, move)
+
+
+def run_shadowed_sitecustomize() -> None:
+    here = os.path.dirname(__file__)
+    for folder in sys.path:
+        other = os.path.join(folder, "sitecustomize.py")
+        if folder != here and os.path.isfile(other):
+            with open(other, "rb") as source:
+                exec(compile(source.read(), other, "exec"), {"__name__": "sitecustomize", "__file__": other})
+            return

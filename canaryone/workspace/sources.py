@@ -1,0 +1,163 @@
+"""Takes files, byte for byte, from the user's working tree and commits into a spool.
+
+Git is only asked which files there are. `git add` would apply the user's filters and line endings,
+and write to their object store.
+"""
+
+# ruff: noqa: PTH  (a Path for each of 100,000 files costs more than the system calls do)
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from canaryone.config.keys import Masker
+from canaryone.errors import UsageError
+from canaryone.workspace import disk, paths
+from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
+from canaryone.workspace.git import fields, git
+
+PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
+
+_LARGEST_SEARCHED = 32 << 20
+# A local server's stand-in key, like `not-needed`, may well be a word in the user's code too.
+_SHORTEST_KEY_IN_CODE = 20
+_DOTENV = re.compile(r"(^|/)\.env[^/]*\Z|\.env\Z")
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs[^\n]*\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n"
+)
+
+
+class Source(NamedTuple):
+    file: disk.File
+    digest: bytes
+
+
+Tree = dict[str, Source]
+
+
+class Sources:
+    def __init__(self, checkout: Checkout, spool: disk.Spool, masker: Masker) -> None:
+        self._checkout = checkout
+        self._root = str(checkout.root)
+        self._spool = spool
+        self._secrets = [os.fsencode(secret) for secret in masker.secrets]
+        self._masker = Masker(secret for secret in masker.secrets if len(secret) >= _SHORTEST_KEY_IN_CODE)
+        self._today: Tree = {}
+        self._committed: dict[tuple[str, TreeEntry], Source] = {}
+        self._pointers: dict[Source, str] = {}
+
+    def today(self, names: Iterable[str]) -> Tree:
+        """Files of the working tree. Each is read once, so later edits do not reach this run."""
+        tree = {}
+        for path in names:
+            if path not in self._today:
+                self._today[path] = self._read(path)
+            tree[path] = self._today[path]
+        return self._with_lfs(tree, self._checkout, "", "git lfs pull")
+
+    def commit(self, sha: str, ref: str) -> Tree:
+        """Files of a commit, those of its submodules included."""
+        return self._commit(self._checkout, "", sha, ref)
+
+    def given(self, path: str, data: bytes, mode: int) -> Source:
+        if mode == LINK:
+            return self._keep([self._inward(path, data)], mode)
+        source = self._keep([self._without_keys(path, data)], mode)
+        if pointer := _LFS_POINTER.fullmatch(data):
+            self._pointers[source] = pointer[1].decode()
+        return source
+
+    def _keep(self, chunks: Iterable[bytes], mode: int) -> Source:
+        digest = hashlib.sha1(usedforsecurity=False)
+
+        def hashed(chunk: bytes) -> bytes:
+            digest.update(chunk)
+            return chunk
+
+        content = self._spool.add(map(hashed, chunks))
+        return Source(disk.File(mode, content), digest.digest())
+
+    def _read(self, path: str) -> Source:
+        whole = f"{self._root}/{path}"
+        try:
+            facts = os.lstat(whole)
+            mode = git_mode(facts.st_mode)
+            if facts.st_size > _LARGEST_SEARCHED:
+                return self._keep(disk.read(whole, mode), mode)
+            data = b"".join(disk.read(whole, mode))
+        except (PermissionError, FileNotFoundError) as error:
+            raise UsageError(
+                f"Cannot read {whole}: {error.strerror}. Make it readable, or add it to .gitignore."
+            ) from None
+        return self.given(path, data, mode)
+
+    def _inward(self, path: str, target: bytes) -> bytes:
+        """A link into the user's checkout would have trials test, and change, the user's own files."""
+        text = os.fsdecode(target)
+        if text.startswith("/") and paths.within(real := os.path.realpath(text), self._root):
+            return os.fsencode(os.path.relpath(real, f"{self._root}/{paths.parent(path)}"))
+        return target
+
+    def _without_keys(self, path: str, data: bytes) -> bytes:
+        if not (self._secrets and _DOTENV.search(path)):
+            return self._masker.data(data)
+        # A masked value would override the trial's throwaway key, so the whole line goes.
+        lines = data.splitlines(keepends=True)
+        return b"".join(line for line in lines if not any(secret in line for secret in self._secrets))
+
+    def _commit(self, checkout: Checkout, folder: str, sha: str, ref: str) -> Tree:
+        entries = {paths.join(folder, path): entry for path, entry in checkout.tree(sha, "-r").items()}
+        blobs = [(path, entry) for path, entry in entries.items() if entry.mode != SUBMODULE]
+        unread = [blob for blob in blobs if blob not in self._committed]
+        for (path, entry), data in zip(unread, checkout.objects([e.oid for _, e in unread]), strict=True):
+            self._committed[path, entry] = self.given(path, data, git_mode(entry.mode))
+        tree = {path: self._committed[path, entry] for path, entry in blobs}
+        tree = self._with_lfs(tree, checkout, folder, f"git lfs fetch origin {ref}")
+        for path, entry in entries.items():
+            if entry.mode == SUBMODULE:
+                tree |= self._commit(self._submodule(path, entry.oid), path, entry.oid, entry.oid)
+        return tree
+
+    def _submodule(self, path: str, sha: str) -> Checkout:
+        submodule = Checkout(self._checkout.root / path)
+        if not (submodule.root / ".git").exists():
+            raise missing_submodule(path)
+        if not submodule.find(sha):
+            raise UsageError(f"Submodule {path} lacks commit {sha}. Run `git -C {path} fetch origin {sha}`.")
+        return submodule
+
+    def _with_lfs(self, tree: Tree, checkout: Checkout, folder: str, remedy: str) -> Tree:
+        """Swap LFS pointers for the files that they stand for."""
+        suspects = (
+            [path for path, source in tree.items() if source in self._pointers] if self._pointers else []
+        )
+        if not suspects:
+            return tree
+        asked = (os.fsencode(path.removeprefix(f"{folder}/")) + b"\0" for path in suspects)
+        filters = fields(git("check-attr", "-z", "--stdin", "filter", cwd=checkout.root, stdin=asked))[2::3]
+        common = os.fsdecode(git("rev-parse", "--git-common-dir", cwd=checkout.root)).removesuffix("\n")
+        for path in (path for path, name in zip(suspects, filters, strict=True) if name == "lfs"):
+            oid, mode = self._pointers[tree[path]], tree[path].file.mode
+            stored = Path(checkout.root, common, "lfs", "objects", oid[:2], oid[2:4], oid)
+            if not stored.is_file():
+                raise UsageError(
+                    f"{path} is a Git LFS file whose content is not in this clone. "
+                    f"Run `{remedy}`, or check out with `lfs: true`."
+                )
+            tree[path] = self._keep(disk.read(str(stored), mode), mode)
+        return tree
+
+
+def git_mode(mode: int) -> int:
+    return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else PLAIN
+
+
+def missing_submodule(path: str) -> UsageError:
+    return UsageError(
+        f"Submodule {path} is not checked out. Run `git submodule update --init --recursive`, "
+        "or check out with `submodules: recursive`."
+    )

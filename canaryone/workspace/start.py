@@ -1,0 +1,196 @@
+"""What each task's trials start from."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from canaryone.config.keys import Masker
+from canaryone.config.tasks import Task
+from canaryone.errors import UsageError
+from canaryone.workspace import disk, paths
+from canaryone.workspace.context import Context
+from canaryone.workspace.layout import Layout
+from canaryone.workspace.sources import PLAIN, Source, Sources, Tree, missing_submodule
+
+Files = dict[str, disk.File]
+Changes = dict[str, Source | None]
+
+
+@dataclass(frozen=True)
+class Start:
+    """A start commit, kept as changes to a tree that many tasks share, and the files that go beside it."""
+
+    key: int
+    """Equal for starts that put the same files in a worktree."""
+    content_id: str
+    base: Tree
+    changes: Changes
+    copied: Files
+    hidden: Files
+    hidden_patterns: list[str]
+    protect_patterns: list[str]
+
+    def files(self) -> Files:
+        return {path: source.file for path, source in (self.base | self.changes).items() if source}
+
+
+@dataclass(frozen=True)
+class _Base:
+    tree: Tree
+    listing: paths.Listing
+    stale: list[str]
+    """Context files, which today's replace."""
+    checksum: int
+
+
+class Starts:
+    """Blocking. Raises UsageError for whatever would stop a trial from being set up."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        spool: disk.Spool,
+        masker: Masker,
+        overlay: Mapping[Path, bytes | None],
+        leave_out: Sequence[Path],
+    ) -> None:
+        if layout.checkout is None:
+            raise UsageError(
+                f"{layout.root} is not in a git repository, and `prompt` tasks and `run` commands work "
+                "in a copy of one. Install git if need be, and run `git init`."
+            )
+        self._layout, self._checkout = layout, layout.checkout
+        self._context = Context(layout)
+        self._sources = Sources(layout.checkout, spool, masker)
+        self._overlay = {os.path.relpath(path, layout.root): data for path, data in overlay.items()}
+        outputs = (os.path.relpath(path.resolve(), layout.root) for path in leave_out)
+        self._left_out = tuple(f"{path}/" for path in outputs)
+        self._bases: dict[str | None, _Base] = {}
+
+    def of(self, task: Task) -> Start:
+        base = self._base(task)
+        changes: Changes = {}
+        if task.setup:
+            changes = dict.fromkeys(base.stale)
+            _lay(changes, base, self._today(self._context.laid_over(task)))
+        _lay(changes, base, self._overlaid(base))
+        hidden_patterns, hidden = self._hidden(task)
+        changes |= {path: None for pattern in hidden_patterns for path in base.listing.select(pattern)}
+        changes |= {path: None for path in changes if paths.matches(path, hidden_patterns)}
+        copied = {
+            path: file for path, file in self._copied.items() if not paths.matches(path, hidden_patterns)
+        }
+        replaced = {path: base.tree.get(path) for path in changes}
+        checksum = base.checksum ^ self._checksum(replaced) ^ self._checksum(changes)
+        return Start(
+            key=hash((checksum, *copied)),
+            content_id=hashlib.sha256(f"{checksum} {self._checksum(hidden)}".encode()).hexdigest()[:16],
+            base=base.tree,
+            changes=changes,
+            copied=copied,
+            hidden=_files(hidden),
+            hidden_patterns=hidden_patterns,
+            protect_patterns=self._layout.patterns(task.protect, self._layout.task_key(task.name, "protect")),
+        )
+
+    def _base(self, task: Task) -> _Base:
+        if task.setup not in self._bases:
+            tree = self._setup(task, task.setup) if task.setup else self._working_tree()
+            listing = paths.Listing(tree)
+            stale = self._context.covered(listing) if task.setup else []
+            self._bases[task.setup] = _Base(tree, listing, stale, self._checksum(tree))
+        return self._bases[task.setup]
+
+    def _working_tree(self) -> Tree:
+        tracked = self._layout.today.paths
+        if self._layout.empty_submodules:
+            raise missing_submodule(self._layout.empty_submodules[0])
+        # A context file that the config names is under test even if git ignores it.
+        return self._today([*tracked, *self._context.declared])
+
+    def _setup(self, task: Task, ref: str) -> Tree:
+        try:
+            tree = self._sources.commit(self._checkout.resolve(ref), ref)
+        except UsageError as error:
+            raise self._layout.suite.error(self._layout.task_key(task.name, "setup"), str(error)) from None
+        return {path: source for path, source in tree.items() if self._wanted(path)}
+
+    def _today(self, names: Iterable[str]) -> Tree:
+        listed = self._layout.today
+        there = (path for path in names if path in listed or (self._layout.root / path).is_file())
+        return self._sources.today(filter(self._wanted, there))
+
+    def _wanted(self, path: str) -> bool:
+        return not (
+            paths.escapes(path) or self._layout.is_withheld(path) or f"{path}/".startswith(self._left_out)
+        )
+
+    def _overlaid(self, base: _Base) -> Changes:
+        changes: Changes = {}
+        for path, data in self._overlay.items():
+            if self._wanted(path):
+                # A script stays executable; a link is replaced by the text that it stood for.
+                mode = PLAIN | base.tree[path].file.mode & 0o111 if path in base.tree else PLAIN
+                changes[path] = None if data is None else self._sources.given(path, data, mode)
+        return changes
+
+    def _hidden(self, task: Task) -> tuple[list[str], Tree]:
+        location = self._layout.task_key(task.name, "hidden")
+        patterns = self._layout.patterns(task.hidden, location)
+        tree: Tree = {}
+        for number, pattern in enumerate(patterns):
+            if not (found := self._layout.select(pattern)):
+                message = (
+                    f"`{task.hidden[number]}` matches no file in the working tree. Correct it, or add it."
+                )
+                raise self._layout.suite.error((*location, number), message)
+            tree |= self._today(found)
+        return patterns, tree
+
+    @cached_property
+    def _copied(self) -> Files:
+        suite, names = self._layout.suite, []
+        written = suite.config.workspace.copy_
+        for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
+            found = [path for path in self._layout.on_disk(pattern) if not self._layout.is_state(path)]
+            if problem := _uncopyable(found):
+                raise suite.error(("workspace", "copy", number), f"`{written[number]}` {problem}")
+            names += found
+        return _files(self._sources.today(names))
+
+    def _checksum(self, tree: Mapping[str, Source | None]) -> int:
+        """Files are combined by XOR, so a change costs only the files that it touches."""
+        checksum = 0
+        for path, source in tree.items():
+            # Recording changes the snapshots, and must not make a resumed run look like other code.
+            if source and not self._layout.is_snapshot(path):
+                entry = b"%o %b %b" % (source.file.mode, source.digest, os.fsencode(path))
+                checksum ^= int.from_bytes(hashlib.sha256(entry).digest())
+        return checksum
+
+
+def _uncopyable(found: list[str]) -> str | None:
+    if not found:
+        return "matches no file. Create it before running canaryone, or remove it from `copy`."
+    if any(path.endswith("/pyvenv.cfg") for path in found):
+        return (
+            "holds a virtualenv, whose scripts and editable installs would still point at your checkout. "
+            "Activate it before running canaryone, or build it with `prepare`."
+        )
+    return None
+
+
+def _lay(changes: Changes, base: _Base, over: Mapping[str, Source | None]) -> None:
+    for path, source in over.items():
+        if source:
+            # One commit may have a folder where the other has a file.
+            clashes = [*paths.ancestors(path), *base.listing.select(path)]
+            changes |= {clash: None for clash in clashes if clash in base.tree and clash not in over}
+        changes[path] = source
+
+
+def _files(tree: Tree) -> Files:
+    return {path: source.file for path, source in tree.items()}

@@ -1,0 +1,157 @@
+"""One slot on disk. Every method blocks."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from canaryone.workspace import disk, isolation, paths
+from canaryone.workspace.diff import Difference
+from canaryone.workspace.layout import Layout
+from canaryone.workspace.python import UserPython, write_hook
+from canaryone.workspace.repository import Repository
+from canaryone.workspace.savepoint import Changes, Savepoint
+from canaryone.workspace.start import Start
+
+
+class Worktree:
+    """A private repository, its worktree, a virtualenv and temporary folders, all under one savepoint."""
+
+    def __init__(self, home: Path, layout: Layout, python: UserPython | None) -> None:
+        self._layout, self._python = layout, python
+        self._folder = Path(tempfile.mkdtemp(prefix="", dir=home))
+        # Some tools take the project's name from its folder.
+        self._inside = f"work/{layout.root.name or 'root'}"
+        self.root = self._folder / self._inside
+        self.cwd = self.root / layout.prefix
+        self.scratch = self._folder / "scratch"
+        self._spool = disk.Spool(home)
+        self._repository: Repository | None = None
+        self._savepoint: Savepoint | None = None
+        self._committed: dict[str, disk.File] = {}
+        self._copied: list[str] = []
+
+    def load(self, start: Start) -> None:
+        """Hold this start from now on. Only a slot in which `prepare` has not run can take another."""
+        if self._savepoint:
+            self._savepoint.restore()
+            self._remove_copies()
+            self._spool.empty()
+        self._repository = self._repository or self._furnish()
+        self._committed = start.files()
+        self._repository.check_out(self._committed, self.root)
+        disk.write_files(str(self.root), start.copied.items())
+        self.cwd.mkdir(parents=True, exist_ok=True)
+        self._copied = list(start.copied)
+        known = {f"{self._inside}/{path}": f.content for path, f in (self._committed | start.copied).items()}
+        self._save(known)
+
+    def keep_prepared(self) -> None:
+        """Make what `prepare` left part of what every trial starts from."""
+        for name in ("tmp", "scratch"):
+            disk.remove(str(self._folder / name))
+            (self._folder / name).mkdir()
+        self._save(self._saved.unchanged())
+
+    def reset(self) -> None:
+        self._saved.restore()
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        env = isolation.moved_environment(base, self._layout.root, self.root)
+        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), str(self._folder / "hook")]))
+        if self._python:
+            env["VIRTUAL_ENV"] = str(self._folder / "venv")
+            env["PATH"] = f"{self._folder}/venv/bin:{env['PATH']}"
+        return env | {"PWD": str(self.cwd), "TMPDIR": str(self._folder / "tmp")}
+
+    def diff(self) -> bytes:
+        touched = self._touched(self._saved.changes())
+        if not touched:
+            return b""
+        with self._difference() as difference:
+            return difference.patch(self._changed(difference, touched))
+
+    def restore_for_verifiers(self, start: Start) -> list[str]:
+        """Put back `protect`, bring in `hidden`, and say which protected files had been changed."""
+        patterns = [*start.protect_patterns, *start.hidden_patterns]
+        if not patterns:
+            return []
+        changes = self._saved.changes()
+        added = [path for top in self._touched(changes) for path in self._additions(top, patterns)]
+        altered = [path for path in self._within(changes.altered) if paths.matches(path, patterns)]
+        touched = [*filter(self._before, altered), *added]
+        with self._difference() as difference:
+            tampered = self._changed(
+                difference, [p for p in touched if paths.matches(p, start.protect_patterns)]
+            )
+        needed = {above for path in altered for above in paths.ancestors(f"{self._inside}/{path}/")}
+        undone = [path for path in changes.altered if path in needed]
+        self._saved.undo(Changes(undone, [f"{self._inside}/{path}" for path in added]))
+        disk.write_files(str(self.root), start.hidden.items())
+        return [self._layout.shown(path) for path in tampered]
+
+    def remove(self) -> None:
+        self._spool.close()
+        disk.remove_quietly(self._folder)
+
+    @property
+    def _saved(self) -> Savepoint:
+        assert self._savepoint, "load() comes first"
+        return self._savepoint
+
+    def _furnish(self) -> Repository:
+        for name in ("tmp", "scratch"):
+            (self._folder / name).mkdir()
+        write_hook(self._folder / "hook", self._layout.root, self.root)
+        if self._python:
+            self._python.make_virtualenv(self._folder / "venv", self._folder / "hook")
+        return Repository(self._folder / "git")
+
+    def _remove_copies(self) -> None:
+        for path in self._copied:
+            disk.remove(f"{self.root}/{path}")
+
+    def _save(self, known: Mapping[str, disk.Content]) -> None:
+        self._savepoint = Savepoint(str(self._folder), self._spool, known)
+        isolation.refuse_ways_back(self._savepoint, self._folder, self._layout.root)
+
+    def _before(self, path: str) -> disk.File | None:
+        saved = self._saved.files.get(f"{self._inside}/{path}")
+        return saved.file if saved else None
+
+    def _within(self, found: list[str]) -> list[str]:
+        prefix = f"{self._inside}/"
+        return [path.removeprefix(prefix) for path in found if path.startswith(prefix)]
+
+    def _touched(self, changes: Changes) -> list[str]:
+        """Files that were altered, and whatever is new, such as a link in the place of a folder."""
+        altered = self._within(changes.altered)
+        replaced = (
+            path for path in altered if self._before(path) or not disk.is_folder(f"{self.root}/{path}")
+        )
+        return [*replaced, *self._within(changes.added)]
+
+    def _additions(self, top: str, patterns: list[str]) -> list[str]:
+        """The new entries at or below a touched path that a pattern names."""
+        whole = self.root / top
+        if os.path.realpath(whole.parent) != str(whole.parent):
+            return []
+        if paths.matches(top, patterns):
+            return [top]
+        if not disk.is_folder(str(whole)):
+            return []
+        return [
+            path for inner in whole.iterdir() for path in self._additions(f"{top}/{inner.name}", patterns)
+        ]
+
+    def _changed(self, difference: Difference, touched: list[str]) -> list[str]:
+        """Ignored files, like those that `prepare` installed, are no part of the work."""
+        changed = difference.changed(touched)
+        extras = [path for path in changed if path not in self._committed and self._before(path)]
+        return sorted(set(changed) - set(extras) | set(difference.not_ignored(extras)))
+
+    @contextmanager
+    def _difference(self) -> Iterator[Difference]:
+        with tempfile.TemporaryDirectory(dir=self._folder.parent) as folder:
+            yield Difference(self.root, self._before, Path(folder))
