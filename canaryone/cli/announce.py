@@ -8,7 +8,6 @@ import click
 from canaryone.report import words
 from canaryone.report.result import VERSION, Result
 from canaryone.report.tables import Column, Row, Table
-from canaryone.report.terminal import print_table
 from canaryone.runner.estimate import Estimate, estimate
 from canaryone.runner.plan import Plan
 
@@ -18,6 +17,7 @@ def spend(plan: Plan) -> None:
 
 
 def dry_run(plan: Plan, as_json: bool) -> None:
+    from canaryone.report.terminal import print_table
     from canaryone.runner.interrupts import run_interruptibly
     from canaryone.runner.rig import check_workspaces
 

@@ -43,7 +43,7 @@ def _name(text: str) -> str:
     # Names become file names, so one made only of dots would point at a folder.
     if not re.fullmatch(_NAME, text) or not text.strip(".") or len(text) > _MAX_NAME:
         raise ValueError(
-            f"`{text}` is not a valid name. Use up to {_MAX_NAME} letters, digits, dots, dashes or underscores"
+            f"`{text}` is not a valid name. Use up to {_MAX_NAME} letters, digits, `.`, `-` or `_`"
         )
     return text
 

@@ -111,8 +111,8 @@ class Document:
         return {key: item for source in reversed(sources) for key, item in source.items()}
 
 
-def _line(node: yaml.Node) -> int:
-    return int(node.start_mark.line) + 1
+def _line(item: yaml.Node | yaml.Event) -> int:
+    return int(item.start_mark.line) + 1 if item.start_mark else 1
 
 
 def parse(content: bytes, name: str) -> Document:
@@ -140,17 +140,13 @@ def parse(content: bytes, name: str) -> Document:
 def _check_events(content: bytes, document: Document) -> None:
     depth = 0
     for event in yaml.parse(content, Loader=yaml.CSafeLoader):
-        # A lone `!` leaves no trace in the nodes, so `run: ! grep x` would check the opposite of what it says.
+        # A lone `!` leaves no trace in the nodes, so `run: ! grep x` would check the opposite.
         if (tag := getattr(event, "tag", None) or "").startswith("!"):
-            raise document.error(
-                event.start_mark.line + 1, f"YAML reads `{tag}` as a tag. Put the value in quotes."
-            )
+            raise document.error(_line(event), f"YAML reads `{tag}` as a tag. Put the value in quotes.")
         # libyaml builds nodes by recursion in C, where too much depth ends the process instead of raising.
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise document.error(
-                event.start_mark.line + 1, f"this nests over {MAX_DEPTH} levels. Flatten it."
-            )
+            raise document.error(_line(event), f"this nests over {MAX_DEPTH} levels. Flatten it.")
 
 
 def read(path: Path, name: str | None = None) -> Document:

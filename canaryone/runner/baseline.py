@@ -43,7 +43,8 @@ def load_baseline(
         tasks = list(dict.fromkeys(task for task, _ in missing))
         flags = "".join(f" --task {task}" for task in tasks) if own and len(tasks) <= 5 else ""
         raise UsageError(
-            f"There is no baseline for {listed(missing)}. Run `canaryone record{flags}` and commit the snapshot."
+            f"There is no baseline for {listed(missing)}. "
+            f"Run `canaryone record{flags}` and commit the snapshot."
         )
     return baseline
 
@@ -88,8 +89,9 @@ def _against_base(
         return Baseline(own.cells, own.gate, accepted=[*evasions, *settings, *again])
     if evasions:
         raise UsageError(
-            f"This change cannot be compared with {options.baseline}: {'; '.join(evasions)}. If that is intended, "
-            "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)."
+            f"This change cannot be compared with {options.baseline}: {'; '.join(evasions)}. "
+            "If that is intended, run `canaryone record`, commit the snapshot, "
+            "and add the label canaryone-accept (or pass --accept)."
         )
     notes = [f"{setting}, but the base's value applies." for setting in settings]
     if rerecorded:

@@ -1,4 +1,4 @@
-"""A `test` run against its baseline: the gate's findings, what changed, and what makes a pass untrustworthy."""
+"""A `test` run against its baseline: the gate's findings, what changed, and what went untested."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -82,8 +82,9 @@ def untested_models(plan: Plan, runs: Mapping[Cell, Sequence[Trial]]) -> Iterato
                 untested.setdefault(model, []).append(task)
     for model, tasks in untested.items():
         yield (
-            f"Task {', '.join(tasks[:5])} now asks for {model}, but every selected lane overrides the model, "
-            "so that change was not tested. Remove `model` from a lane or set it to the new one, or record again."
+            f"Task {', '.join(tasks[:5])} now asks for {model}, but every selected lane overrides "
+            "the model, so that change was not tested. Remove `model` from a lane or set it to the new one, "
+            "or record again."
         )
 
 

@@ -110,6 +110,7 @@ def _halt_problems(halts: Mapping[Cell, Halt]) -> Iterator[str]:
     for cell, halt in halts.items():
         cells.setdefault(halt, []).append(cell)
     for halt, stopped in cells.items():
-        advice = "Raise the budget" if halt.budget else "Once that is fixed, keep the finished trials"
-        advice += " and run again with --resume." if halt.budget else " by running again with --resume."
-        yield f"Could not finish {listed(stopped)}: {halt.reason.rstrip('.')}. {advice}"
+        yield (
+            f"Could not finish {listed(stopped)}: {halt.reason.rstrip('.')}. "
+            "Then --resume continues without repeating a finished trial."
+        )

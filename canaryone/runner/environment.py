@@ -26,7 +26,7 @@ def child_environment(suite: Suite, keys: Keys) -> dict[str, str]:
 def trial_environment(
     base: Mapping[str, str], configured: Mapping[str, str], ours: Mapping[str, str], masker: Masker
 ) -> dict[str, str]:
-    """Add a task's `env`. It may refer to our variables but not replace them, or calls would skip the proxy."""
+    """Add a task's `env`. It may refer to our variables; replacing them would skip the proxy."""
     expanded = {
         name: _REFERENCE.sub(lambda match: ours.get(match[1] or match[2], match[0]), value)
         for name, value in configured.items()

@@ -30,7 +30,7 @@ class TrialPerformer:
 
     def out_of_budget(self, cell: Cell) -> str | None:
         spent = (budget for budget in self._rig.budgets.covering(cell[0]) if budget.exhausted)
-        return next((f"{budget.name} of ${budget.cap_usd:g} is spent" for budget in spent), None)
+        return next((str(budget.stop()) for budget in spent), None)
 
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
         running = Attempt(self._rig, cell, index, attempt)

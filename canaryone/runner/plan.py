@@ -167,7 +167,7 @@ def _check_gate(plan: Plan) -> None:
     judged = any(recorded[cell].fingerprint.judge and not plan.lanes[cell[1]].native for cell in plan.cells)
     if judged and plan.judge is None and not plan.options.disable_judge:
         raise CannotRun(
-            "The snapshot was judged, but the config has no judge now, so a fall in quality would go unseen. "
+            "The snapshot was judged, but the config has no judge now, so quality would go unchecked. "
             "Put `judge` back, pass --disable-judge, or record again."
         )
 

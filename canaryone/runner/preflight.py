@@ -18,7 +18,8 @@ from canaryone.runner.rig import Rig
 
 async def problems_of(rig: Rig) -> list[str]:
     calls = (proxy.preflight(rig.meter(f"+preflight {name}")) for name, proxy in rig.proxies.items())
-    return list(filter(None, await asyncio.gather(*calls)))
+    problems = zip(rig.proxies, await asyncio.gather(*calls), strict=True)
+    return [f"Preflight failed on {name}: {problem}" for name, problem in problems if problem]
 
 
 async def check_lanes(suite: Suite, lanes: Mapping[str, Lane], keys: Keys) -> dict[str, str | None]:

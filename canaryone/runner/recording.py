@@ -29,7 +29,7 @@ def advice(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> Iterator[str]
     if stale := [
         cell for cell in cells_of(read_snapshots(plan.suite, plan.lanes)) if cell[0] not in plan.suite.tasks
     ]:
-        yield f"The snapshot still holds {listed(stale)}, which the config has lost. `record --prune` drops it."
+        yield f"The snapshot holds {listed(stale)}, which the config has lost. `record --prune` drops it."
 
 
 def _recorded(plan: Plan, cell: Cell, trials: Sequence[Trial]) -> RecordedCell:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property, partial
 
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
@@ -33,8 +33,12 @@ class Rig:
     def meter(self, name: str, task: str | None = None) -> Meter:
         return Meter(name, f"{self.purpose}/{name}", self.budgets.covering(task))
 
-    def price_list(self, lane: str) -> PriceList:
-        return partial(list_price, self.plan.lanes[lane], folder=self.plan.suite.folder)
+    @cached_property
+    def price_lists(self) -> dict[str, PriceList]:
+        folder = self.plan.suite.folder
+        return {
+            name: cache(partial(list_price, lane, folder=folder)) for name, lane in self.plan.lanes.items()
+        }
 
 
 def workspaces_for(plan: Plan) -> Workspaces:

@@ -65,7 +65,7 @@ class Scheduler:
                 await self._news.wait()
 
     async def _ask(self) -> None:
-        # A cell with a trial under way may still deliver it, so the gate must not go on without that cell yet.
+        # A cell with a trial under way may still deliver it, so the gate must wait for that cell.
         given_up = {cell for cell in self.halted if not self._open[cell]}
         wanted = await self._demand.wanted(self._ledger, given_up)
         places = [

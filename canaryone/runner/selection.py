@@ -15,7 +15,8 @@ from canaryone.runner.options import Options
 
 def select(suite: Suite, options: Options) -> list[Cell]:
     """The selected cells. A filter that matches nothing is an error, so that a typo cannot pass."""
-    tags = {tag for item in (*suite.tasks.values(), *suite.lanes.values()) for tag in item.tags}
+    tagged: list[Task | Lane] = [*suite.tasks.values(), *suite.lanes.values()]
+    tags = {tag for item in tagged for tag in item.tags}
     for kind, patterns, names in (("task", options.tasks, suite.tasks), ("lane", options.lanes, suite.lanes)):
         for pattern in patterns:
             if not any(_matches(name, [pattern]) for name in names):

@@ -109,7 +109,7 @@ class Attempt:
             for budget in self.meter.budgets:
                 budget.charge(spend.cost_usd or 0)
         else:
-            spend = metered_spend(self.meter.calls, self.rig.price_list(self.cell[1]))
+            spend = metered_spend(self.meter.calls, self.rig.price_lists[self.cell[1]])
         reason = one_line(masker.text(end.reason)) if end.reason else None
         trial = Trial(
             task=self.task.name,

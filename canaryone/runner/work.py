@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from canaryone.agents import AgentReport, Brief, driver_for
 from canaryone.config.tasks import Task
 from canaryone.errors import BudgetSpent
-from canaryone.proxy.lane import Access, LaneProxy
+from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
+from canaryone.proxy.server import Access
 from canaryone.runner.plan import Plan
 from canaryone.runner.processes import Ended, run_process
 from canaryone.runner.slots import Slot
@@ -36,7 +37,11 @@ async def ask(plan: Plan, task: Task, proxy: LaneProxy, meter: Meter) -> Work:
     system = plan.system_prompts[task.system_file] if task.system_file else task.system
     messages = [{"role": "system", "content": system}] if system else []
     params = {name: value for name, value in task.params.items() if value is not None}
-    body = {**params, "messages": [*messages, {"role": "user", "content": task.ask}], "stream": True}
+    body: dict[str, Any] = {
+        **params,
+        "messages": [*messages, {"role": "user", "content": task.ask}],
+        "stream": True,
+    }
     try:
         reply = await _supervised(proxy.call(meter, body), meter, plan.timeout(task))
     except BudgetSpent:

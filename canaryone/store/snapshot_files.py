@@ -32,9 +32,9 @@ def read_snapshots(suite: Suite, lanes: Iterable[str] | None = None) -> dict[str
     for lane, snapshot in snapshots.items():
         if _stem(snapshot.config) != _stem(_config_name(suite)):
             raise UsageError(
-                f"{os.path.relpath(snapshot_path(suite, lane))} belongs to another config, {snapshot.config}. "
-                f"Give {suite.path.name} a `snapshots` folder of its own or, if you renamed the config, "
-                f'set "config" in that file to "{_config_name(suite)}".'
+                f"{os.path.relpath(snapshot_path(suite, lane))} belongs to another config, "
+                f"{snapshot.config}. Give {suite.path.name} a `snapshots` folder of its own or, if you "
+                f'renamed the config, set "config" in that file to "{_config_name(suite)}".'
             )
     return snapshots
 
@@ -83,7 +83,7 @@ def _stem(config: str) -> str:
 
 
 def decode_files(files: Mapping[str, bytes], place: str) -> dict[str, Snapshot]:
-    """Every snapshot among a folder's files, whichever lanes the config has today. A badge may sit there too."""
+    """Every snapshot among a folder's files, whatever today's lanes are. A badge may sit there too."""
     return {
         name.removesuffix(".json"): decode(content, f"{name} in {place}")
         for name, content in files.items()

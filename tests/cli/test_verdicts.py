@@ -1,6 +1,7 @@
 """Exit codes of `test`, through the real command."""
 
 import json
+import socket
 
 import pytest
 from support import shop
@@ -8,9 +9,8 @@ from support import shop
 SDK_TEST = """\
     import pathlib, openai
     system = pathlib.Path("prompts/policy.md").read_text()
-    reply = openai.OpenAI().chat.completions.create(
-        model="app-model", messages=[{"role": "system", "content": system}, {"role": "user", "content": "A refund?"}]
-    )
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": "A refund?"}]
+    reply = openai.OpenAI().chat.completions.create(model="app-model", messages=messages)
     assert "45" in reply.choices[0].message.content
 """
 JUDGE = {"route": "sim", "model": "judge.yaml", "retries": 0}
@@ -79,8 +79,11 @@ def test_twice_the_tokens_fail_but_twice_the_price_does_not(recorded):
 
 
 def test_an_outage_is_exit_4_at_preflight(recorded):
-    recorded.write("rules.yaml", {"rules": [{"error": 500}]})
-    result = recorded.canaryone("test", "--json", expect=4).json
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        lane = {"base_url": f"http://127.0.0.1:{deaf.getsockname()[1]}/v1", "model": "m", "retries": 0}
+        shop.configure(recorded, lanes={"main": lane})
+        result = recorded.canaryone("test", "--json", expect=4).json
     assert result["trials"] == []
     assert "main" in result["problems"][0]
 
