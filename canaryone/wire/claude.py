@@ -6,7 +6,7 @@ from typing import Any
 from canaryone.wire.encoding import native_state
 from canaryone.wire.model import Image, Json, Message, Part, Reasoning, Refusal, Request, Text
 from canaryone.wire.values import present, to_text
-from canaryone.wire.writing import FOREIGN_REASONING, alternate, keep_sampling, split_system
+from canaryone.wire.writing import FOREIGN_REASONING, alternate, effort, keep_sampling, split_system
 
 CACHE_MARK = {"type": "ephemeral"}
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
@@ -52,18 +52,20 @@ def thinking(request: Request, cap: int, changes: list[str]) -> Json:
         changes.append("dropped the reasoning effort, since thinking rules out a forced tool call")
         return {}
     model = version(request.model)
-    if model >= (4, 6) and not request.thinking_budget:
-        missing = {"minimal": "low", "xhigh": "xhigh" if model >= (4, 7) else "high"}
-        effort = missing.get(request.effort or "", request.effort)
-        if effort != request.effort:
-            changes.append(f"sent effort `{request.effort}` as `{effort}`")
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    if model >= (4, 7) or (model >= (4, 6) and not request.thinking_budget):
+        nearest = {"minimal": "low"} if model >= (4, 7) else {"minimal": "low", "xhigh": "high"}
+        return {
+            "thinking": {"type": "adaptive"},
+            "output_config": {"effort": effort(request, nearest, changes)},
+        }
     budget = request.thinking_budget or min(_BUDGETS.get(request.effort or "", _MIN_BUDGET), cap * 3 // 4)
     if not _MIN_BUDGET <= budget < cap or (0, 0) < model < (3, 7):
         changes.append("dropped the reasoning effort, since the model or its token cap allows no thinking")
         return {}
     if not request.thinking_budget:
         changes.append(f"sent effort `{request.effort}` as a thinking budget of {budget} tokens")
+    elif request.effort:
+        changes.append("dropped the reasoning effort, and kept the thinking budget")
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 

@@ -32,6 +32,7 @@ Prose = type[Text] | type[Reasoning] | type[Refusal]
 
 _PADDING = b" \t\r\n\xef\xbb\xbf"  # Keep-alive whitespace, and a byte order mark.
 _TICKS_PER_USD = 1e10
+_MAX_SKIPPED_KINDS = 50
 
 
 class Framer(typing.Protocol):
@@ -204,8 +205,9 @@ class Decoder(ABC):
         self._frames, self._body = None, bytearray()
 
     def _skip(self, kind: Any) -> None:
-        if (name := str(kind)) not in self._reply.skipped[:100]:
-            self._reply.skipped.append(name)
+        skipped = self._reply.skipped
+        if len(skipped) < _MAX_SKIPPED_KINDS and str(kind) not in skipped:
+            skipped.append(str(kind))
 
     def _identify(self, source: Json) -> None:
         reply = self._reply

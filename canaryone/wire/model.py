@@ -236,8 +236,9 @@ class Dialect:
     # Where reasoning tokens are counted: inside `completion_tokens`; beside it (xAI); beside it for Gemini
     # models alone (Vercel); or only in `total_tokens` (Gemini's own endpoint).
     reasoning_tokens: Literal["inside", "outside", "outside-for-gemini", "total-only"] = "inside"
-    # Every assistant turn must bring `reasoning_content` back (DeepSeek, Kimi). Others may reject it.
-    echo_reasoning: bool = False
+    # `reasoning_content` must be on every assistant turn (DeepSeek, Kimi), or on none (Groq, Cerebras).
+    # None sends it back on the turns where the provider used that field itself.
+    echo_reasoning: bool | None = None
     # Every turn of tool calls must bring a thought signature back (Gemini), so a lost one gets a stand-in.
     thought_signatures: bool = False
     # Claude models cache only what `cache_control` marks, and this router passes the marks on (OpenRouter).

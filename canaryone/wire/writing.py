@@ -1,7 +1,7 @@
 """What writing a provider's request takes in every protocol."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from canaryone.wire.model import (
     Document,
@@ -127,18 +127,19 @@ def can_reason(model: str) -> bool:
     return not _NEVER_REASONS.search(model)
 
 
-def openai_effort(request: Request, too_high: Collection[str], changes: list[str]) -> str | None:
-    effort, budget = request.effort, request.thinking_budget
-    if (effort or budget) and not can_reason(request.model):
+def effort(request: Request, nearest: Mapping[str, str], changes: list[str]) -> str | None:
+    """The reasoning effort. `nearest` replaces the levels that the provider lacks."""
+    level, budget = request.effort, request.thinking_budget
+    if (level or budget) and not can_reason(request.model):
         changes.append("dropped the reasoning effort, which this model rejects")
         return None
     if budget:
-        effort = effort or ("low" if budget < 4096 else "medium" if budget < 16384 else "high")
-        changes.append(f"sent the thinking budget as effort `{effort}`")
-    if effort in too_high:
-        changes.append(f"sent effort `{effort}` as `high`")
-        return "high"
-    return effort
+        level = level or ("low" if budget < 4096 else "medium" if budget < 16384 else "high")
+        changes.append(f"sent the thinking budget as effort `{level}`")
+    if level and level in nearest:
+        changes.append(f"sent effort `{level}` as `{nearest[level]}`")
+        return nearest[level]
+    return level
 
 
 def openai_tool_settings(request: Request, forced: Json) -> Json:

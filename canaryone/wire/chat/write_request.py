@@ -42,7 +42,7 @@ def _body(request: Request, dialect: Dialect, changes: list[str]) -> Json:
         **writing.keep_sampling(request, _SAMPLING, changes),
         stop=request.stop or None,
         response_format=request.output and _format(request.output),
-        reasoning_effort=writing.openai_effort(request, ("xhigh", "max"), changes),
+        reasoning_effort=writing.effort(request, {"xhigh": "high", "max": "high"}, changes),
         stream=request.stream or None,
         stream_options={"include_usage": True} if request.stream else None,
     )
@@ -154,9 +154,10 @@ def _return_reasoning(message: Json, thoughts: list[Reasoning], dialect: Dialect
     states = [native_state(thought, "openai-chat") for thought in thoughts]
     for state in states:
         attach_state(message, state, message.get("tool_calls", []))
-    if dialect.echo_reasoning or any(state.get("echo") for state in states):
+    echo = dialect.echo_reasoning
+    if echo or (echo is None and any(state.get("echo") for state in states)):
         message["reasoning_content"] = "".join(thought.text for thought in thoughts)
-    elif thoughts and not any(states):
+    elif thoughts and not any(state.keys() - {"echo"} for state in states):
         changes.append(writing.FOREIGN_REASONING)
 
 

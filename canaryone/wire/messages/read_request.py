@@ -5,6 +5,7 @@ from typing import Any
 from canaryone.wire import reading
 from canaryone.wire.encoding import unseal
 from canaryone.wire.memory import Memory
+from canaryone.wire.messages.call_ids import original_id
 from canaryone.wire.model import (
     Content,
     Document,
@@ -20,7 +21,7 @@ from canaryone.wire.model import (
     ToolResult,
 )
 from canaryone.wire.tools import flat_name, function_tool
-from canaryone.wire.values import dig, maybe, need, objects, to_text
+from canaryone.wire.values import maybe, need, objects, to_text
 
 _FIELDS = (
     *("messages", "system", "tools", "tool_choice", "max_tokens", "stop_sequences", "thinking"),
@@ -37,7 +38,6 @@ def decode_request(body: Json, memory: Memory | None = None) -> Request:
 def _read(request: Request, body: Json) -> None:
     request.cache = bool(body.get("cache_control"))
     _read_system(request, body.get("system"))
-    _read_thinking(request, body.get("thinking") or {})
     _read_output(request, {"format": body.get("output_format"), **(body.get("output_config") or {})})
     for message in need(body["messages"], list):
         request.messages.append(Message(reading.ROLES[message["role"]], _parts(request, message["content"])))
@@ -45,8 +45,7 @@ def _read(request: Request, body: Json) -> None:
             # A turn's own settings hold from that turn on.
             _read_output(request, message.get("output_config") or {})
             reading.drop_others(request, message, ("role", "content", "output_config"), "messages[].")
-    if dig(body, "thinking", "type") == "adaptive":
-        request.effort = request.effort or "high"
+    _read_thinking(request, body.get("thinking") or {})
     _read_tools(request, body)
     request.max_tokens = maybe(body.get("max_tokens"), int)
     request.stop = reading.stop_sequences(body.get("stop_sequences"))
@@ -65,16 +64,35 @@ def _read_system(request: Request, system: Any) -> None:
 def _read_thinking(request: Request, thinking: Json) -> None:
     if thinking.get("type") == "enabled":
         request.thinking_budget = need(thinking["budget_tokens"], int)
-    elif thinking and thinking["type"] != "adaptive":
-        request.changes.append(f"dropped `thinking: {thinking['type']}`; the model's own default applies")
+    elif thinking.get("type") == "adaptive":
+        request.effort = request.effort or "high"
+    elif thinking:
+        # Many providers reject an effort of `none`, and any other would turn thinking on.
+        request.effort = None
+        request.changes.append(
+            f"dropped `thinking: {thinking['type']}` and the effort; the model's default applies"
+        )
     reading.drop_others(request, thinking, ("type", "budget_tokens"), "thinking.")
 
 
 def _read_output(request: Request, config: Json) -> None:
     request.effort = maybe(config.get("effort"), str) or request.effort
     if shape := config.get("format"):
-        request.output = JsonOutput(need(shape["schema"], dict))
+        request.output = JsonOutput(need(shape["schema"], dict), strict=_is_strict(shape["schema"]) or None)
     reading.drop_others(request, config, ("effort", "format"), "output_config.")
+
+
+def _is_strict(schema: Any) -> bool:
+    """Whether OpenAI can enforce it too, which takes closed objects whose every property is required."""
+    if isinstance(schema, list):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object":
+        optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
+        if optional or schema.get("additionalProperties") is not False:
+            return False
+    return "allOf" not in schema and all(map(_is_strict, schema.values()))
 
 
 def _read_tools(request: Request, body: Json) -> None:
@@ -103,10 +121,10 @@ def _parts(request: Request, content: Any) -> list[Part]:
         request.cache = request.cache or "cache_control" in block
         if kind == "tool_use":
             arguments = to_text(block.get("input") or {})
-            parts.append(ToolCall(need(block["id"], str), flat_name(block["name"]), arguments))
+            parts.append(ToolCall(original_id(block["id"]), flat_name(block["name"]), arguments))
         elif kind == "tool_result":
             result = _content(request, block.get("content"))
-            parts.append(ToolResult(need(block["tool_use_id"], str), result, bool(block.get("is_error"))))
+            parts.append(ToolResult(original_id(block["tool_use_id"]), result, bool(block.get("is_error"))))
         elif kind == "thinking":
             parts.append(_thinking(need(block["thinking"], str), maybe(block.get("signature"), str)))
         elif kind == "redacted_thinking":

@@ -3,6 +3,7 @@
 from canaryone.wire.decoding import Prose
 from canaryone.wire.encoding import BlockEncoder, native_state, seal
 from canaryone.wire.failures import ANTHROPIC_TYPES
+from canaryone.wire.messages.call_ids import unique_id
 from canaryone.wire.messages.write_request import thinking_block
 from canaryone.wire.model import Event, Failure, Json, Reasoning, Reply, Request, ToolCall, Usage
 from canaryone.wire.sse import named_event
@@ -80,7 +81,12 @@ def _message(request: Request, reply: Reply) -> Json:
 def _block(part: Event, request: Request) -> Json:
     if isinstance(part, ToolCall):
         name = request.tool_for(part).client_name or part.name
-        return {"type": "tool_use", "id": part.id, "name": name, "input": arguments_object(part)}
+        return {
+            "type": "tool_use",
+            "id": unique_id(part.id, request),
+            "name": name,
+            "input": arguments_object(part),
+        }
     if isinstance(part, Reasoning):
         return thinking_block(
             part.text, native_state(part, "anthropic-messages") or {"signature": seal(part)}

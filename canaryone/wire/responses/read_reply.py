@@ -116,6 +116,7 @@ class ResponsesDecoder(Decoder):
             self._skip(part["type"])
 
     def _settle(self) -> None:
+        self._pending = {key: call for key, call in self._pending.items() if call.id not in self._called}
         usage = self._usage
         self._reply.usage = Usage(
             input=count(usage.get("input_tokens")),

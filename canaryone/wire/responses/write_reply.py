@@ -76,7 +76,7 @@ class ResponsesEncoder(BlockEncoder):
         self._send(f"{text_events}.delta", **self._place, delta=text)
 
     def _close(self, part: Event) -> None:
-        item = _item(part, self._request, self._index)
+        item = _item(part, self._request, self._index) | {"id": self._place["item_id"]}
         if item["type"] in _CALL_INPUTS:
             events, key = _CALL_INPUTS[item["type"]]
             self._send(f"{events}.delta", **self._place, delta=item[key])

@@ -35,7 +35,7 @@ def _body(request: Request, changes: list[str]) -> Json:
         changes.append("dropped the stop sequences, which Responses lacks")
     if request.cache:
         changes.append(writing.UNMARKED_CACHE)
-    effort = writing.openai_effort(request, ("max",), changes)
+    effort = writing.effort(request, {"max": "high"}, changes)
     return present(
         model=request.model,
         **_conversation(request, changes),
