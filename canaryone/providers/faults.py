@@ -10,7 +10,7 @@ Cause = Literal["request", "key", "credit", "model", "host", "provider"]
 
 UNREACHABLE = "unreachable"
 MISDIRECTED = "misdirected"
-"""Codes of our own: no connection; and an address that can never work, like a redirect or a bad certificate."""
+"""Our own codes: no connection; and an address that cannot work, as with a redirect or a bad certificate."""
 
 # Gemini's plain rate limit also says "exceeded your current quota", so that wording is not here.
 _CREDIT = re.compile(
@@ -23,10 +23,10 @@ _KEY = re.compile(
     r"|authentication_error"
 )
 _MODEL = re.compile(
-    r"model_not_(found|available|supported)|(unknown|invalid|unsupported|no such)[_ ]model\b|not a valid model"
-    r"|model\b( \S+){0,2} (does not exist|(was |is )?not found|not exist|has been (decommissioned|deprecated))"
+    r"model_not_(found|available|supported)|(unknown|invalid|unsupported|no such)[_ ]model\b"
+    r"|model\b( \S+){0,2} (does not exist|(was |is )?not found|not exist|has been (decommissioned|retired))"
     r"|model identifier is invalid|model_decommissioned|on-demand throughput|access to (the )?model"
-    r"|supported (api )?model names"
+    r"|supported (api )?model names|not a valid model"
 )
 _NO_HOST = re.compile(r"no (allowed|available) providers|no endpoints|no providers? (are )?available")
 _EARNED = re.compile(
@@ -64,7 +64,14 @@ def cause_of(failure: Failure, http_status: int | None) -> Cause:
 
 
 def worth_retrying(failure: Failure, cause: Cause) -> bool:
-    return failure.code == UNREACHABLE or (cause == "provider" and failure.code != "too_large")
+    return failure.code == UNREACHABLE or (
+        cause == "provider" and failure.code != "too_large" and failure.status != 501
+    )
+
+
+def ran_out_of_output(message: str) -> bool:
+    """OpenAI's Chat endpoint can answer 400 where others stop with `length`."""
+    return "output limit was reached" in message
 
 
 def explain(target: Target, cause: str, message: str) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 from canaryone.providers.fields import SAMPLING, Fields
 from canaryone.providers.table import CHAT, RESPONSES, Provider
 from canaryone.providers.target import Target
-from canaryone.wire.model import Json
+from canaryone.wire.chat.write_request import attach_state
+from canaryone.wire.model import Dialect, Reasoning
 
 _OPENAI_REASONING = re.compile(r"(^|openai\.)(o\d|gpt-([5-9]|[1-2]\d)(?![\w.]*-chat))")
 _FIXED_TEMPERATURE = re.compile(
@@ -18,7 +19,15 @@ _REJECTED = re.compile(
     r"unsupported|not support|unknown|unrecognized|deprecated|not (permitted|allowed)|only\b|cannot both"
 )
 _CAP = re.compile(r"max_?(completion_|output_|new_)?tokens|maximum tokens")
-_SMALLEST_LIMIT = 256
+# How errors spell the fields that a request can do without. Backwards, so that "temperature and top_p cannot
+# both be set" keeps the temperature.
+_OPTIONAL = {name: name.replace("_", "_?") for name in (*reversed(SAMPLING), "stream_options")}
+_REASONING = {
+    "reasoning_effort": "(reasoning[._ ]?)?effort|support thinking",
+    "reasoning": "reasoning",
+    "include": "encrypted.content",
+}
+_SMALLEST_LIMIT = 1024
 _STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -55,10 +64,10 @@ class Quirks:
             if name_to_use := self.cap_name or ("max_completion_tokens" if both else None):
                 fields.name_cap(name_to_use)
 
-    def learn(self, target: Target, sent: Fields, message: str, cap_is_foreign: bool) -> bool:
+    def learn(self, target: Target, sent: Fields, message: str, foreign: bool) -> bool:
         """Take in why a request was rejected. True if a changed one is worth sending.
 
-        `cap_is_foreign`: the client did not choose this cap for this model, so is not to blame for it.
+        `foreign`: the client did not write this request for this model, so is not to blame for a poor fit.
         """
         text = message.lower()
         if (
@@ -68,14 +77,17 @@ class Quirks:
         ):
             self.tools_need_responses = True
             return bool(sent.get("tools"))
-        if _REJECTED.search(text) and (self._learn_field(sent, text) or self._learn_cap_name(sent, text)):
+        # Claude Code asks every model for an effort, whether or not it can reason.
+        optional = _OPTIONAL | (_REASONING if foreign else {})
+        if _REJECTED.search(text) and (
+            self._learn_field(sent, text, optional) or self._learn_cap_name(sent, text)
+        ):
             return True
-        return cap_is_foreign and self._learn_limit(sent, text)
+        return foreign and self._learn_limit(sent, text)
 
-    def _learn_field(self, sent: Fields, text: str) -> bool:
-        # Backwards, so that "temperature and top_p cannot both be set" keeps the temperature.
-        for name in (*reversed(SAMPLING), "stream_options"):
-            if sent.get(name) is not None and re.search(rf"\b{name.replace('_', '_?')}\b", text):
+    def _learn_field(self, sent: Fields, text: str, optional: Mapping[str, str]) -> bool:
+        for name, spelling in optional.items():
+            if sent.get(name) is not None and re.search(rf"\b({spelling})\b", text):
                 self.rejected.add(name)
                 return True
         return False
@@ -95,11 +107,11 @@ class Quirks:
         if not sent.cap or not _CAP.search(text):
             return False
         # A model's name may end in a date, and digits there are no limit.
-        numbers = (int(number.replace(",", "")) for number in re.findall(r"(?<![\w.-])\d[\d,]{2,10}", text))
-        limits = [number for number in numbers if _SMALLEST_LIMIT <= number < sent.cap]
-        if limits:
-            # The prompt needs its share of a limit that covers both.
-            self.cap_limit = max(limits) // 4 if "context" in text else max(limits)
+        numbers = [int(number.replace(",", "")) for number in re.findall(r"(?<![\w.-])\d[\d,]{2,10}", text)]
+        # A limit on the context covers the prompt too, so it does not say how much output fits.
+        candidates = [sent.cap // 2] if "context" in text else numbers
+        limits = [number for number in candidates if _SMALLEST_LIMIT <= number < sent.cap]
+        self.cap_limit = max(limits, default=self.cap_limit)
         return bool(limits)
 
 
@@ -122,34 +134,32 @@ def pin_host(target: Target, fields: Fields) -> None:
             routing["only"] = [target.host]
 
 
-def mend_history(provider: Provider, fields: Fields, reasoning: Mapping[str, str]) -> None:
-    """Make the earlier turns of a Chat request acceptable. `reasoning` is by the id of a turn's tool call."""
-    messages, dialect = fields.body.get("messages"), provider.dialect
-    particular = provider.rejects_reasoning or dialect.echo_reasoning or dialect.thought_signatures
-    if not particular or not isinstance(messages, list):
+def mend_history(dialect: Dialect, fields: Fields, reasoning: Mapping[str, list[Reasoning]]) -> None:
+    """Make the earlier turns of a Chat request acceptable. `reasoning` is by a turn's first tool call id."""
+    messages = fields.body.get("messages")
+    if (dialect.echo_reasoning is None and not dialect.thought_signatures) or not isinstance(messages, list):
         return
-    mended = [_mended(provider, message, reasoning) for message in messages]
+    mended = [_mended(dialect, message, reasoning) for message in messages]
     if any(new is not old for new, old in zip(mended, messages, strict=True)):
         fields.body["messages"] = mended
         fields.changes.append(
             "dropped reasoning_content from earlier turns: the provider rejects it"
-            if provider.rejects_reasoning
+            if dialect.echo_reasoning is False
             else "added the reasoning or signature that the provider needs with earlier tool calls"
         )
 
 
-def _mended(provider: Provider, message: Any, reasoning: Mapping[str, str]) -> Any:
-    if not isinstance(message, dict):
-        return message
-    if provider.rejects_reasoning and "reasoning_content" in message:
-        return {key: value for key, value in message.items() if key != "reasoning_content"}
-    calls = message.get("tool_calls")
-    if not (isinstance(calls, list) and calls and isinstance(calls[0], dict)):
-        return message
-    first: Json = calls[0]
-    if provider.dialect.echo_reasoning and message.get("reasoning_content") is None:
-        thought = reasoning.get(str(first.get("id")))
-        return message if thought is None else {**message, "reasoning_content": thought}
-    if provider.dialect.thought_signatures and not first.get("extra_content"):
-        return {**message, "tool_calls": [{**first, "extra_content": _STAND_IN_SIGNATURE}, *calls[1:]]}
+def _mended(dialect: Dialect, message: Any, reasoning: Mapping[str, list[Reasoning]]) -> Any:
+    match message:
+        case {"reasoning_content": _, **rest} if dialect.echo_reasoning is False:
+            return rest
+        case {"tool_calls": [dict() as first, *others]}:
+            thoughts = reasoning.get(str(first.get("id")), [])
+            if dialect.echo_reasoning and message.get("reasoning_content") is None:
+                return {**message, "reasoning_content": "".join(thought.text for thought in thoughts)}
+            if dialect.thought_signatures and not first.get("extra_content"):
+                signed = {**first, "extra_content": _STAND_IN_SIGNATURE}
+                for thought in thoughts:
+                    attach_state({}, thought.state or {}, [signed])
+                return {**message, "tool_calls": [signed, *others]}
     return message

@@ -42,8 +42,6 @@ class Provider:
     """A path that needs a key, where the catalog is public."""
     only_max_tokens: bool = False
     """It does not know `max_completion_tokens`."""
-    rejects_reasoning: bool = False
-    """It answers 400 to `reasoning_content` in the history."""
 
     @property
     def route(self) -> str:
@@ -51,8 +49,9 @@ class Provider:
 
 
 _PER_TOKEN = 1e6
-_ALL_THREE = (CHAT, RESPONSES, MESSAGES)
+_ALL_THREE: Final = (CHAT, RESPONSES, MESSAGES)
 _ECHO = Dialect(echo_reasoning=True)
+_NO_ECHO = Dialect(echo_reasoning=False)
 
 
 def _moonshot(name: str, domain: str, variables: tuple[str, ...]) -> Provider:
@@ -102,7 +101,12 @@ _PROVIDERS = (
     ),
     # Newer models take tools together with reasoning on Responses only.
     Provider(
-        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), (RESPONSES, CHAT), price_table="openai"
+        "openai",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        (RESPONSES, CHAT),
+        dialect=Dialect(late_system=True),
+        price_table="openai",
     ),
     Provider(
         "anthropic",
@@ -192,14 +196,14 @@ _PROVIDERS = (
         on_request=(RESPONSES,),
         price_table="groq",
         catalog_unit=_PER_TOKEN,
-        rejects_reasoning=True,
+        dialect=_NO_ECHO,
     ),
     Provider(
         "cerebras",
         "https://api.cerebras.ai/v1",
         ("CEREBRAS_API_KEY",),
         price_table="cerebras",
-        rejects_reasoning=True,
+        dialect=_NO_ECHO,
     ),
 )
 

@@ -37,8 +37,7 @@ class Budget:
         """Note that this budget stopped a call, and say so."""
         self._stopped_a_call = True
         return BudgetSpent(
-            f"The budget of ${self.cap_usd:g} for {self.name} has too little left for another call. "
-            "Raise it to go on."
+            f"Too little of {self.name} (${self.cap_usd:g}) is left for another call. Raise it to go on."
         )
 
 

@@ -27,6 +27,8 @@ class Call(Record):
     """Cache reads and writes included."""
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    """The share of the writes that is kept for an hour, at a higher price."""
     output_tokens: int | None = None
     """Reasoning included."""
     reasoning_tokens: int | None = None

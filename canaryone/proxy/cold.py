@@ -33,7 +33,7 @@ def _cold(model: str, calls: list[Call]) -> Tokens:
     total, cached = Tokens(), 0
     pending: list[tuple[float, int]] = []
     for call in calls:
-        # A prompt is in the cache once its reply has begun, so calls made side by side do not help each other.
+        # A prompt is in the cache once its reply has begun, so parallel calls do not help each other.
         while pending and pending[0][0] <= call.started_at:
             cached = max(cached, heapq.heappop(pending)[1])
         uncached, read, written, output = Tokens.split(

@@ -16,28 +16,29 @@ import aiohttp
 
 from canaryone.config.keys import Masker
 from canaryone.errors import BudgetSpent
-from canaryone.providers.faults import cause_of, worth_retrying
+from canaryone.providers.faults import cause_of, ran_out_of_output, worth_retrying
 from canaryone.providers.tariff import Tariff
 from canaryone.proxy import retry
+from canaryone.proxy.billing import HUNG_UP, bill
 from canaryone.proxy.budget import Hold, reserve
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.proxy.upstream import (
-    MAX_BYTES,
     NETWORK_ERRORS,
     Outbound,
     Upstream,
     network_failure,
     redirect_failure,
 )
+from canaryone.wire.limits import MAX_STREAM_BYTES, MIB
 from canaryone.wire.memory import Memory
-from canaryone.wire.model import Failure, Reply, Usage, WireError
+from canaryone.wire.model import Failure, Reasoning, Reply, Usage, WireError
 
 GRACE_S = 2.0
 """How long a reply is still read for its usage after the client has gone."""
-_END_OF_BODY_S = 0.05
+_END_OF_BODY_S = 0.1
 _MAX_ADAPTATIONS = 6
 _MAX_ERROR = 2000
 _KEEP_ALIVE = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+")
@@ -58,7 +59,7 @@ class Account:
     masker: Masker
     traffic: TrafficLog
     memory: Memory = field(default_factory=Memory)
-    reasoning: dict[str, str] = field(default_factory=dict)
+    reasoning: dict[str, list[Reasoning]] = field(default_factory=dict)
     """By the id of the tool call that it led to."""
     opened_at: float = field(default_factory=monotonic)
 
@@ -88,7 +89,7 @@ class Flight(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Get an attempt ready, and fill in what `call` says of the request. May raise Refused or WireError."""
+        """Get an attempt ready, and describe it in `call`. May raise Refused or WireError."""
 
     @abstractmethod
     def most_tokens(self) -> tuple[int, int]:
@@ -218,7 +219,7 @@ class Flight(ABC):
             return Hold(meter.budgets)
         if tariff is None:
             raise BudgetSpent(
-                f"The price of {model} on {self.upstream.target.name} is unknown, so a budget cannot be kept. "
+                f"The price of {model} on {self.upstream.target.name} is unknown, so no budget can hold. "
                 "Give the lane a `price`, or remove the budget."
             )
         input_tokens, output_tokens = self.most_tokens()
@@ -259,24 +260,27 @@ class Flight(ABC):
             return redirect_failure(response.headers.get("location", "another address"))
         size, content, heard = 0, response.content, self.account.meter.silence.heard
         while chunk := await content.readany():
-            if (size := size + len(chunk)) > MAX_BYTES:
-                return Failure(f"the reply is over the limit of {MAX_BYTES >> 20} MiB", "too_large")
+            if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+                return Failure(f"the reply is over the limit of {MAX_STREAM_BYTES // MIB} MiB", "too_large")
             if not _KEEP_ALIVE.fullmatch(chunk):
                 heard()
             if await self.feed(chunk):
-                if not content.is_eof():
-                    # Only a response that was read to its end leaves a connection for the next call.
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_END_OF_BODY_S):
-                            await content.wait_eof()
+                await self._read_to_the_end(content)
                 break
         return None
 
+    async def _read_to_the_end(self, content: aiohttp.StreamReader) -> None:
+        """Usage may follow an error, and only a response that is read to its end frees its connection."""
+        with contextlib.suppress(*NETWORK_ERRORS):
+            async with asyncio.timeout(_END_OF_BODY_S):
+                while chunk := await content.readany():
+                    await self.feed(chunk)
+
     def _blame(self, broken: Failure | None, interrupted: bool) -> None:
         reply, call = self.reply, self.call
-        if reply.error and interrupted and call.status in (None, 200):
+        if interrupted and reply.error and reply.error.code in ("cut_stream", "bad_reply"):
             reply.error, reply.stop = (
-                Failure("The client hung up before the reply ended.", "hung_up"),
+                Failure("The client hung up before the reply ended.", HUNG_UP),
                 "error",
             )
             call.fault = "provider" if self._stalled and call.status is None else None
@@ -301,7 +305,8 @@ class Flight(ABC):
             if self._in_the_air:
                 self._in_the_air = False
                 self._describe()
-                usd = self._bill(tariff)
+                self._earlier_usd = self.call.cost_usd or 0
+                usd = bill(self.call, self.reply, tariff, self.estimate)
         finally:
             if hold.usd and usd and usd > hold.usd:
                 self.upstream.overrun_usd += usd - hold.usd
@@ -321,45 +326,6 @@ class Flight(ABC):
         call.stop = "other" if reply.error and call.fault is None else reply.stop
         call.tool_calls = len(reply.tool_calls)
 
-    def _bill(self, tariff: Tariff | None) -> float | None:
-        """This attempt's cost. The call keeps the tokens of its last attempt, and the cost of all."""
-        call, reply, usage = self.call, self.reply, self.reply.usage
-        self._earlier_usd = call.cost_usd or 0
-        unanswered = reply.error is not None and reply.error.code == "hung_up"
-        billed = not reply.error or unanswered or reply.parts or usage.input or usage.output or reply.cost_usd
-        if billed and call.sent_model:
-            usage = self._completed(usage)
-        call.input_tokens, call.output_tokens, call.reasoning_tokens = (
-            usage.input,
-            usage.output,
-            usage.reasoning,
-        )
-        call.cache_read_tokens, call.cache_write_tokens = usage.cache_read, usage.cache_write
-        call.estimated = usage is not reply.usage
-        if reply.cost_usd is not None:
-            usd, call.cost_source = reply.cost_usd, "provider"
-        elif not billed or not call.sent_model:
-            return 0
-        elif tariff and usage.input is not None:
-            usd, call.cost_source = tariff.usd(usage), tariff.source
-        else:
-            call.cost_usd = call.cost_source = None
-            return None
-        call.cost_usd = self._earlier_usd + usd
-        return usd
-
-    def _completed(self, usage: Usage) -> Usage:
-        """The provider's counts, with ours where it gave none. A cut stream has only those of its start."""
-        cut = self.reply.error is not None and self.reply.error.code in ("hung_up", "cut_stream", "timeout")
-        zeros = not usage.input and not usage.output and self.reply.cost_usd is None
-        if usage.input is not None and usage.output is not None and not cut and not zeros:
-            return usage
-        guess = self.estimate()
-        if guess.input is None:
-            return usage
-        output = max(usage.output or 0, guess.output or 0) if cut or not usage.output else usage.output
-        return replace(usage, input=usage.input or guess.input, output=output)
-
     async def _ask_for_the_bill(self) -> None:
         call = self.call
         if self.upstream.target.provider.name != "openrouter" or call.cost_source == "provider":
@@ -368,12 +334,12 @@ class Flight(ABC):
         if (
             generation
             and call.input_tokens is not None
-            and (bill := await self.upstream.billed_for(generation))
+            and (charged := await self.upstream.billed_for(generation))
         ):
-            total = self._earlier_usd + bill[0]
+            total = self._earlier_usd + charged[0]
             for budget in self.account.meter.budgets:
                 budget.charge(total - (call.cost_usd or 0))
-            call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or bill[1]
+            call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or charged[1]
 
     def _refuse(self, refusal: Refused) -> None:
         self.reply = Reply(stop="error", error=self._masked(refusal.failure))
@@ -385,8 +351,3 @@ class Flight(ABC):
         """A call that had been sent is described already, and one in backoff keeps its last failure."""
         if not self.call.attempts and not self._answered:
             self._refuse(Refused("proxy", 503, "The client gave up while the call was waiting for its turn."))
-
-
-def ran_out_of_output(message: str) -> bool:
-    """OpenAI's Chat endpoint can answer 400 where others stop with `length`."""
-    return "output limit was reached" in message

@@ -57,7 +57,7 @@ class LaneProxy:
         async with AsyncExitStack() as stack:
             lane = await self._simulated(stack) if self.lane.simulated else self.lane
             target = Target.of(lane, self._keys)
-            target.require_key(f"Lane {self.name}")
+            target.require_key(self.name.capitalize() if " " in self.name else f"Lane {self.name}")
             session = await stack.enter_async_context(new_session())
             self._upstream = Upstream(target, session)
             # Loads the price tables now, and not in the middle of a timed call.
@@ -84,7 +84,7 @@ class LaneProxy:
         return reply
 
     async def preflight(self, meter: Meter) -> str | None:
-        """The problem, with its cause and the next step. The embedded provider was checked when it started."""
+        """The problem, with its cause and the next step. A rule file was checked on entry."""
         return None if self.lane.simulated else await preflight(self._upstream, self._account(meter))
 
     def _account(self, meter: Meter) -> Account:

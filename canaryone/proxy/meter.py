@@ -34,7 +34,7 @@ class Silence(Stopwatch):
     """Time in which calls were waiting on providers and none heard anything."""
 
     def heard(self) -> None:
-        # Short pauses are a provider at work. Counting them would excuse an agent that loops until it times out.
+        # Short pauses are a provider at work. Counting them would excuse an agent that loops to its timeout.
         now = monotonic()
         if self._open and now - self._since >= _ORDINARY_PAUSE_S:
             self._total += now - self._since

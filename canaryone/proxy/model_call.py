@@ -15,7 +15,7 @@ from canaryone.proxy.relay import Relay
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
 from canaryone.wire.estimate import estimate_input, estimate_output
-from canaryone.wire.model import Event, Failure, Json, Protocol, Reply, Request, Usage, WireError
+from canaryone.wire.model import Event, Failure, Json, Protocol, Reasoning, Reply, Request, Usage, WireError
 
 UNCAPPED_OUTPUT = 128_000
 """What a budget sets aside for a call that names no cap."""
@@ -63,7 +63,7 @@ class ModelCall(Flight):
         body = {**self._body, "model": self.call.sent_model or ""}
         return client_codec_for(self._protocol).decode_request(body, self.account.memory)
 
-    @property
+    @cached_property
     def _lenient_request(self) -> Request:
         try:
             return self._request
@@ -87,7 +87,7 @@ class ModelCall(Flight):
         self._fields = fields = (
             self._as_sent(model) if protocol == self._protocol else self._translated(protocol)
         )
-        self._cap_is_foreign = model != call.asked_model or protocol != self._protocol
+        self._foreign = model != call.asked_model or protocol != self._protocol
         self._hide_usage = False
         if protocol == CHAT and fields.body.get("stream"):
             options = fields.section("stream_options")
@@ -105,7 +105,7 @@ class ModelCall(Flight):
             fields.body["stream"] = False
             fields.body.pop("stream_options", None)
         if self._protocol == CHAT:
-            mend_history(target.provider, fields, self.account.reasoning)
+            mend_history(target.provider.dialect, fields, self.account.reasoning)
         return fields
 
     def _translated(self, protocol: Protocol) -> Fields:
@@ -138,7 +138,7 @@ class ModelCall(Flight):
             fields.set_cap(max(1, output_cap // self._choices))
             fields.changes.append("lowered the output cap to what the budget had left")
             self._quirks.apply(fields)
-            self._cap_is_foreign = True
+            self._foreign = True
         url = target.call_url(
             fields.protocol, self.call.sent_model or "", self._stream and target.lane.stream
         )
@@ -168,9 +168,9 @@ class ModelCall(Flight):
             self._whole = start[:1] in b"{["
         if self._same and (self._whole is not False or not self._live):
             self._raw.append(chunk)
-        if not self._live or not self.client or decoder.error:
-            # An error is not passed on as it comes: there may be another attempt. Usage may still follow it.
-            return False
+        if decoder.error or not self._live or not self.client:
+            # An error is not passed on as it comes: there may be another attempt.
+            return decoder.error is not None
         if self._relay is None:
             await self._write_events(self.client, events)
             return False
@@ -202,8 +202,11 @@ class ModelCall(Flight):
         self._note_text()
         if not self._same:
             self.account.memory.remember(self._request, reply)
-        elif self.upstream.target.provider.dialect.echo_reasoning and (calls := reply.tool_calls):
-            self.account.reasoning[calls[0].id] = reply.reasoning
+            self.call.changes += [f"left `{kind}` out of the reply" for kind in reply.skipped]
+        elif self._protocol == CHAT and (calls := reply.tool_calls):
+            self.account.reasoning[calls[0].id] = [
+                part for part in reply.parts if isinstance(part, Reasoning)
+            ]
         return reply
 
     def estimate(self) -> Usage:
@@ -214,7 +217,7 @@ class ModelCall(Flight):
     def adapt(self, failure: Failure) -> bool:
         if self.call.fault != "request" or self.call.status not in (400, 422):
             return False
-        return self._quirks.learn(self.upstream.target, self._fields, failure.message, self._cap_is_foreign)
+        return self._quirks.learn(self.upstream.target, self._fields, failure.message, self._foreign)
 
     async def deliver(self, client: Client) -> None:
         reply = self.reply
@@ -223,19 +226,27 @@ class ModelCall(Flight):
         elif self._relay and not self._whole:
             await client.write(self._relay.finish(), self.headers)
         elif self._stream:
-            encoder = self._stream_encoder()
-            rest = self._unsent if self.committed else reply.parts
-            await client.write(encoder.feed(rest) + encoder.finish(reply), self.headers)
+            await self._end_stream(client, self._unsent if self.committed else reply.parts)
         elif self._same and self._whole:
             client.send(200, b"".join(self._raw), self.headers)
         else:
             body = client_codec_for(self._protocol).encode_reply(reply, self._lenient_request)
             client.send(200, orjson.dumps(body), {})
 
+    async def _end_stream(self, client: Client, rest: list[Event]) -> None:
+        encoder = self._stream_encoder()
+        ending = encoder.feed(rest) + encoder.finish(self.reply)
+        if self._fields.protocol == self._protocol == RESPONSES and self.reply.id:
+            # The client may know the reply by the provider's id already, and may name it in its next request.
+            ending = ending.replace(
+                orjson.dumps(f"resp_{self._lenient_request.id}"), orjson.dumps(self.reply.id)
+            )
+        await client.write(ending, self.headers)
+
     async def _deliver_error(self, client: Client, failure: Failure) -> None:
         status = self.call.status or 0
         if client.streaming:
-            await client.write(self._stream_encoder().finish(self.reply), self.headers)
+            await self._end_stream(client, [])
         elif self.headers and self._same and status >= 400 and self._raw:
             client.send(status, b"".join(self._raw), self.headers)
         else:

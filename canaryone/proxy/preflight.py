@@ -5,9 +5,10 @@ import asyncio
 import orjson
 
 from canaryone.errors import BudgetSpent
-from canaryone.providers.faults import cause_of, explain
+from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.table import CHAT
-from canaryone.proxy.flight import Account, ran_out_of_output
+from canaryone.proxy.billing import HUNG_UP
+from canaryone.proxy.flight import Account
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.codec import decode_reply
@@ -36,7 +37,7 @@ async def _probe(upstream: Upstream, account: Account) -> str | None:
     call = flight.call
     if call.fault == "budget":
         raise BudgetSpent(meter.refused)
-    if cut_short and flight.reply.error and flight.reply.error.code == "hung_up" and call.status is None:
+    if cut_short and flight.reply.error and flight.reply.error.code == HUNG_UP and call.status is None:
         silent = explain(upstream.target, "host", f"nothing came in {LIMIT_S:g} s")
         return f"{silent} If it is only slow to start, pass --no-preflight."
     asked_to_wait = cut_short and call.status == 429 and call.attempts == 1

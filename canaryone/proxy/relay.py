@@ -8,7 +8,7 @@ from canaryone.wire.model import Protocol
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\r\r)", re.DOTALL)
 _HAS_DATA = re.compile(rb"^data:", re.MULTILINE)
 _NO_CHOICES = re.compile(rb'"choices":\s*(\[\s*\]|null)')
-_ENDINGS = {
+_ENDINGS: dict[Protocol, tuple[bytes, re.Pattern[bytes] | None]] = {
     CHAT: (b"[DONE]", re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)),
     MESSAGES: (
         b"message_stop",
@@ -21,12 +21,12 @@ class Relay:
     """Each event goes out, unchanged, with the bytes that complete it.
 
     No client can use half an event, and sending one would garble the error that follows a cut. Whole events
-    also let a key be masked however it was split. The closing event waits for the decoder's verdict, so that a
-    failed reply never ends cleanly, and what follows it is dropped: OpenRouter's trailer breaks Anthropic's SDK.
+    also let a key be masked however it was split. The closing event waits for the decoder's verdict, so that
+    a failed reply never ends cleanly. What follows is dropped: OpenRouter's trailer breaks Anthropic's SDK.
     """
 
     def __init__(self, protocol: Protocol, hide_usage: bool) -> None:
-        """`hide_usage`: we asked for the usage chunk, and a client that did not may fail on its lack of choices."""
+        """`hide_usage`: a client that did not ask for the usage chunk may fail on its lack of choices."""
         self._hint, self._ending = _ENDINGS.get(protocol, (b"", None))
         self._hide_usage = hide_usage
         self._partial = bytearray()

@@ -55,7 +55,7 @@ class Access:
 
 class LaneServer:
     def __init__(self, upstream: Upstream, vendors: Mapping[Protocol, Upstream]) -> None:
-        """`vendors` take the other calls that the lane's provider cannot, by the style of the client's API."""
+        """`vendors` take the other calls that the lane's provider cannot, by the client's style of API."""
         self._upstream, self._vendors = upstream, vendors
         self._open: dict[str, Access] = {}
 

@@ -20,7 +20,7 @@ from canaryone.proxy.retry import Throttle
 from canaryone.wire.model import Failure
 
 MAX_BYTES = 64 * 2**20
-"""Of one request, and of one reply."""
+"""Of one request, and of an errand's reply."""
 SILENCE_LIMIT_S = 600
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
@@ -51,7 +51,7 @@ class Upstream:
     target: Target
     session: aiohttp.ClientSession
     overrun_usd: float = 0
-    """The most by which a bill has passed its worst case, through hidden prompts, tool fees or a dearer host."""
+    """The most by which a bill has passed its worst case: hidden prompts, tool fees, a dearer host."""
     _quirks: dict[str, Quirks] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -89,7 +89,7 @@ class Upstream:
             return None
 
     async def billed_for(self, generation: str) -> tuple[float, str | None] | None:
-        """What OpenRouter charged for a generation, and which host served it. Its record comes a little late."""
+        """What OpenRouter charged for a generation, and who served it. Its record comes a little late."""
         url = self.target.url(f"/generation?{urlencode({'id': generation})}")
         try:
             async with asyncio.timeout(_LOOKUP_LIMIT_S):

@@ -1,0 +1,50 @@
+"""Turn a reply into a call's tokens and dollars."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from canaryone.providers.tariff import Tariff
+from canaryone.proxy.call import Call
+from canaryone.wire.model import Reply, Usage
+
+HUNG_UP = "hung_up"
+"""The failure code of a reply that nobody waited for."""
+
+
+def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[], Usage]) -> float | None:
+    """Enter one attempt, and return its cost. A call has its last attempt's tokens, and the cost of all."""
+    usage = reply.usage
+    worked = not reply.error or reply.error.code == HUNG_UP or reply.parts or usage.input or usage.output
+    billed = bool(worked and call.sent_model)
+    if billed:
+        usage = _completed(reply, estimate)
+    call.input_tokens, call.output_tokens, call.reasoning_tokens = usage.input, usage.output, usage.reasoning
+    call.cache_read_tokens, call.cache_write_tokens = usage.cache_read, usage.cache_write
+    call.cache_write_1h_tokens = usage.cache_write_1h
+    call.estimated = usage != reply.usage
+    if reply.cost_usd is not None:
+        usd, call.cost_source = reply.cost_usd, "provider"
+    elif not billed:
+        return 0
+    elif tariff and usage.input is not None:
+        usd, call.cost_source = tariff.usd(usage), tariff.source
+    else:
+        call.cost_usd = call.cost_source = None
+        return None
+    call.cost_usd = (call.cost_usd or 0) + usd
+    return usd
+
+
+def _completed(reply: Reply, estimate: Callable[[], Usage]) -> Usage:
+    """The provider's counts, with ours where it gave none. A cut stream has only those of its start."""
+    usage = reply.usage
+    cut = reply.error is not None and reply.error.code in (HUNG_UP, "cut_stream", "timeout")
+    # Some servers send zeros for "not counted". They are true beside a cost, or when a guardrail answered.
+    zeros = not usage.input and not usage.output and reply.cost_usd is None and reply.stop != "refusal"
+    if usage.input is not None and usage.output is not None and not cut and not zeros:
+        return usage
+    guess = estimate()
+    if guess.input is None:
+        return usage
+    output = max(usage.output or 0, guess.output or 0) if cut or not usage.output else usage.output
+    return replace(usage, input=usage.input or guess.input, output=output)
