@@ -38,7 +38,7 @@ def history_table(points: Sequence[HistoryPoint]) -> Table:
                 point.subject,
             ]
         )
-        for point in sorted(points[::-1], key=lambda point: point.lane)
+        for point in reversed(points)
     ]
     return Table("Snapshots", columns, rows)
 

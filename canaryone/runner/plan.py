@@ -182,8 +182,8 @@ def _check_budget(plan: Plan) -> None:
         elif not (task.agent and task.agent.name == "claude-code"):
             raise plan.suite.error(
                 ("lanes", lane_name),
-                f"the agent of task {task_name} reports no cost on the native route, so a budget cannot hold. "
-                "Remove the budget, or use a lane with a price.",
+                f"the agent of task {task_name} reports no cost on the native route, so a budget cannot "
+                "hold. Remove the budget, or use a lane with a price.",
             )
         if plan.judge:
             _require_price(plan, plan.judge, ("judge",))

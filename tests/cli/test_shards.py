@@ -13,7 +13,8 @@ def outcomes(result):
 
 def run_shards(project, command, count):
     """Run them at once, and put their folders where a CI job would download them: inside the checkout."""
-    shutil.rmtree(project.root / "shards", ignore_errors=True)
+    for earlier in ("shards", ".canaryone"):
+        shutil.rmtree(project.root / earlier, ignore_errors=True)
     processes = [project.start(command, "--shard", f"{n + 1}/{count}") for n in range(count)]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0] * count
     return sorted(Path(shutil.move(project.root / ".canaryone/runs", project.root / "shards")).iterdir())

@@ -65,10 +65,10 @@ def test_no_child_and_no_file_gets_a_real_key(project):
     env = {"APP_URL": "${OPENAI_BASE_URL}", "PRICE": "$5 $OTHER", "OPENAI_BASE_URL": "http://127.0.0.1:9"}
     verify = [
         {"not_contains": "-real-"},
-        {"not_contains": "_real_"},
+        {"not_contains": "ghs_"},
         {"contains": "GREETING=from-dotenv"},
         {"contains": "PRICE=$5 $OTHER"},
-        {"run": 'test "$APP_URL" = "$OPENAI_BASE_URL" && ! test -e .env && ! env | grep real.'},
+        {"run": 'test "$APP_URL" = "$OPENAI_BASE_URL" && ! test -e .env && ! env | grep -e -real-'},
     ]
     shop.stock(project, [{"name": "env", "run": f"{shop.CALL}; env", "env": env, "verify": verify}])
     done = project.canaryone(

@@ -106,7 +106,7 @@ def test_a_400_that_the_request_earned_is_a_failure(recorded):
         (["--task", "refnud"], "Did you mean `refund`?"),
         (["--tag", "smoke"], "No task or lane has the tag smoke"),
         (["--task", ""], "it is empty"),
-        (["--runs", "1"], "No outcome could fail this run"),
+        (["--runs", "1", "--task", "email"], "No outcome could fail this run"),
         (["--budget", "nan"], "not an amount"),
         (["--strict", "--lenient"], "Choose one"),
         (["--resume"], "no `canaryone test` run to resume"),
