@@ -1,12 +1,13 @@
 """One task on one lane: has it collapsed or grown dearer, and how many more trials must it have?"""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from canaryone.gate.compare import Comparison, Rates, compare
-from canaryone.gate.intervals import Proportion
+from canaryone.gate.intervals import Proportion, z_score
 from canaryone.gate.model import Check
 from canaryone.gate.rules import Look, Rules
 from canaryone.gate.sample import CACHED_CELLS, Sample
@@ -14,8 +15,7 @@ from canaryone.gate.sample import CACHED_CELLS, Sample
 FEARED_DROP = 0.5
 ENOUGH_EVIDENCE = 1.9
 """A cell is cleared once "as recorded" is e to this power times likelier than the feared drop."""
-SUSPECT_COST = 1.6 / 1.25
-"""A cell goes on while it looks dearer than the tolerance allows by this factor."""
+USUAL_BASELINE = 10
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,7 +52,7 @@ class CellState(NamedTuple):
 def chart_for(passes: int, runs: int, rules: Rules) -> Chart:
     """The chart for a baseline of `passes` in `runs`."""
     fails_up_to = {look.runs: _most_failing(passes, runs, look, rules) for look in rules.cell_looks}
-    recorded = (passes + 0.5) / (runs + 1)
+    recorded = (passes + 1) / (runs + 2)
     feared = max(recorded - FEARED_DROP - rules.policy.slack, recorded / 10)
     for_pass, for_fail = math.log(recorded / feared), math.log((1 - recorded) / (1 - feared))
     clear_from = []
@@ -64,12 +64,18 @@ def chart_for(passes: int, runs: int, rules: Rules) -> Chart:
 
 
 def _most_failing(passes: int, runs: int, look: Look, rules: Rules) -> int:
-    most = -1
-    while runs and rules.dropped(
-        Rates(Proportion(passes / runs, runs), Proportion((most + 1) / look.runs, look.runs)), look.drop_level
-    ):
-        most += 1
-    return min(most, 0) if rules.policy.strictness == "lenient" else most
+    if not passes:
+        return -1
+    # The continuity correction makes the check cautious on a short baseline and ever less so on a long
+    # one, most of all at an early look. A long baseline has the power to spare for a stricter level.
+    level = look.drop_level * min(1.0, USUAL_BASELINE / runs) ** (1 if look.last else 2)
+
+    def survives(now: int) -> bool:
+        rates = Rates(Proportion(passes / runs, runs), Proportion(now / look.runs, look.runs))
+        return not rules.dropped(rates, level, corrected=True)
+
+    candidates = 1 if rules.policy.strictness == "lenient" else look.runs
+    return bisect_left(range(candidates), True, key=survives) - 1
 
 
 @lru_cache(maxsize=CACHED_CELLS)
@@ -80,7 +86,7 @@ def compare_cell(before: Sample, now: Sample) -> Comparison:
 @lru_cache(maxsize=CACHED_CELLS)
 def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
     """A failure at any look stands, whatever came after it."""
-    if not before.runs or now.runs < rules.fewest_runs:
+    if not before.passes:
         return CellState()
     chart = chart_for(before.passes, before.runs, rules)
     warned: Check | None = None
@@ -95,12 +101,16 @@ def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
                 return CellState(failed="cost")
             warned = "cost"
     wanted = chart.wanted(now.passes, now.runs)
-    if not wanted and not warned and now.runs < rules.most_runs:
-        wanted = int(_looks_dearer(before, now, rules))
+    if not wanted and not warned and 0 < now.runs < rules.most_runs:
+        wanted = int(_heading_for_dearer(before, now, rules))
     return CellState(None, warned, wanted)
 
 
-def _looks_dearer(before: Sample, now: Sample, rules: Rules) -> bool:
+def _heading_for_dearer(before: Sample, now: Sample, rules: Rules) -> bool:
+    """Whether the last look would fail on cost if trials went on like these."""
     per_trial = compare_cell(before, now).per_trial
-    suspect = math.log(SUSPECT_COST * (1 + rules.policy.cost_tolerance))
-    return before.passes > 0 and per_trial is not None and per_trial.value > suspect
+    if per_trial is None or per_trial.value <= rules.tolerated:
+        return False
+    last = rules.cell_looks[-1]
+    shrinkage = (1 / before.runs + 1 / last.runs) / (1 / before.runs + 1 / now.runs)
+    return per_trial.value > z_score(last.cost_level) * math.sqrt(per_trial.variance * shrinkage)

@@ -21,6 +21,13 @@ Pair = tuple[Sample, Sample]
 """One task's baseline and current samples, neither of them empty."""
 
 
+class Count(NamedTuple):
+    """Passes that are expected rather than seen."""
+
+    passes: float
+    runs: int
+
+
 class Rates(NamedTuple):
     """The pass rates of the two sides."""
 
@@ -62,7 +69,7 @@ def compare(pairs: Sequence[Pair], weights: Sequence[float]) -> Comparison:
     return Comparison(pool_rates(pairs, weights), per_trial)
 
 
-def pool_rates(pairs: Sequence[Pair], weights: Sequence[float]) -> Rates:
+def pool_rates(pairs: Sequence[tuple[Sample, Sample | Count]], weights: Sequence[float]) -> Rates:
     before_rate = now_rate = before_spread = now_spread = within = overall = 0.0
     for (before, now), weight in zip(pairs, weights, strict=True):
         before_rate += weight * before.passes / before.runs
@@ -99,11 +106,15 @@ def _log_ratio(tasks: Sequence[tuple[Moments, Moments]], weights: Sequence[float
         return None
     parts = []
     for first, second, weight in usable:
-        # Two trials say little about their own variance, so the sides share one, relative to their means.
         freedom = first.known + second.known - 2
-        relative = (_relative_squares(first) + _relative_squares(second)) / freedom
-        first_share, second_share = weight * first.mean / first_total, weight * second.mean / second_total
-        parts.append((relative * (first_share**2 / first.known + second_share**2 / second.known), freedom))
+        shared = (_relative_squares(first) + _relative_squares(second)) / freedom
+        variance = 0.0
+        for side, total in (first, first_total), (second, second_total):
+            # Two trials say little about their own variance, so the sides share theirs. But a side keeps
+            # its own if that is larger, or a runaway trial or two would pass for a steady rise.
+            own = _relative_squares(side) / max(1, side.known - 1)
+            variance += max(own, shared) * (weight * side.mean / total) ** 2 / side.known
+        parts.append((variance, freedom))
     return LogEstimate(math.log(second_total / first_total), *add_variances(parts))
 
 

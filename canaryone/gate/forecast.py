@@ -1,26 +1,19 @@
-"""What a run can do and is likely to take, worked out from the baseline without simulation."""
+"""What a run can do and is likely to take, worked out from the baseline without playing it."""
 
+import math
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
 from canaryone.gate.cell import Chart, chart_for
-from canaryone.gate.compare import pool_rates
+from canaryone.gate.course import cell_course, lane_course
 from canaryone.gate.decision import decide
-from canaryone.gate.intervals import Proportion
 from canaryone.gate.model import DEFAULT_POLICY, Cell, DetectableDrops, Outcome, Outcomes, Policy
-from canaryone.gate.rules import Rules
-from canaryone.gate.sample import Sample
+from canaryone.gate.sample import likely_rates, mean_rate
 from canaryone.gate.standing import Standing, standings
 
 PROBABLY = 0.8
-
-
-class Course(NamedTuple):
-    """How a sequential check goes at some true pass rate."""
-
-    chance_of_failing: float
-    mean_runs: float
 
 
 def can_fail(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> bool:
@@ -42,81 +35,74 @@ def most_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cel
 
 
 def likely_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cell, float]:
-    """The mean number of trials that each cell takes if nothing has changed."""
-    return {
-        cell: _cell_course(
-            _chart(before, lane.rules), _recorded(before), lane.rules.fewest_runs, lane.rules.most_runs
-        ).mean_runs
-        for lane in standings(baseline, {}, policy).values()
-        for cell, (before, _) in lane.pairs.items()
-    }
+    """About how many trials each cell takes, on average, if nothing has changed."""
+    likely = {}
+    for lane in standings(baseline, {}, policy).values():
+        rules = lane.rules
+        recorded = {cell: before for cell, (before, _) in lane.pairs.items() if before.runs}
+        rates = likely_rates(recorded)
+        course = lane_course(list(recorded.values()), list(rates.values()), rules, rules.most_runs)
+        part, whole = math.modf(max(rules.fewest_runs, course.mean_runs))
+        floors = {int(whole): 1 - part, int(whole) + 1: part}
+        for cell, (before, _) in lane.pairs.items():
+            chart = chart_for(before.passes, before.runs, rules)
+            likely[cell] = sum(
+                share * cell_course(chart, rates.get(cell, 0.0), rounds, rules.most_runs).mean_runs
+                for rounds, share in floors.items()
+            )
+    return likely
 
 
 def detectable_drops(
     baseline: Outcomes, current: Outcomes, policy: Policy = DEFAULT_POLICY
 ) -> DetectableDrops:
-    """The smallest fall from the recorded pass rate that would have failed four such runs in five."""
+    """The smallest fall from the recorded pass rate that would have failed four such runs in five.
+
+    A fall would have drawn more trials, and those count, unless this run was cut short. A lane's figure is
+    for all of its tasks falling in proportion.
+    """
     lanes = standings(baseline, current, policy)
-    cells = {cell: _cell_drop(lane, cell) for lane in lanes.values() for cell in lane.pairs}
+    cells = {cell: _cell_drop(*_cell_check(lane, cell)) for lane in lanes.values() for cell in lane.pairs}
     return DetectableDrops(cells, {name: _lane_drop(lane) for name, lane in lanes.items()})
 
 
-def _recorded(before: Sample) -> float:
-    return before.passes / max(before.runs, 1)
+def _cell_check(lane: Standing, cell: Cell) -> tuple[Chart, float, int, int]:
+    """A cell's chart, its recorded rate, and the fewest and most trials that this run could give it."""
+    (before, now), rules = lane.pairs[cell], lane.rules
+    most = rules.most_runs if lane.is_settled(cell) else now.runs
+    return chart_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, most
 
 
-def _chart(before: Sample, rules: Rules) -> Chart:
-    return chart_for(before.passes, before.runs, rules)
-
-
-def _cell_drop(lane: Standing, cell: Cell) -> float | None:
-    before, now = lane.pairs[cell]
-    most = lane.rules.most_runs if lane.is_settled(cell) else now.runs
-    chart, rate = _chart(before, lane.rules), _recorded(before)
-    return _smallest(lambda drop: _cell_course(chart, rate - drop, lane.rules.fewest_runs, most), rate)
+@lru_cache(maxsize=4096)
+def _cell_drop(chart: Chart, rate: float, fewest: int, most: int) -> float | None:
+    return _smallest(lambda drop: cell_course(chart, rate - drop, fewest, most).chance_of_failing, rate)
 
 
 def _lane_drop(lane: Standing) -> float | None:
-    pairs = [(before, before) for before, _ in lane.pairs.values() if before.runs]
-    if not pairs:
+    befores = [before for before, now in lane.pairs.values() if before.runs and now.runs]
+    if not any(before.passes for before in befores):
         return None
-    rates = pool_rates(pairs, [1.0] * len(pairs))
+    recorded = mean_rate(befores).rate
+    reached = min(lane.complete_rounds, min(now.runs for _, now in lane.pairs.values() if now.runs))
+    rounds = lane.rules.most_runs if lane.pooled.rounds <= reached else reached
+    checks = Counter(_cell_check(lane, cell) for cell in lane.pairs)
 
-    def course(drop: float) -> Course:
-        look = lane.rules.lane_looks[-1]
-        now = Proportion(max(0.0, rates.before.rate - 0.8 * drop), look.runs * len(pairs))
-        return Course(lane.rules.dropped(rates._replace(now=now), look.drop_level), look.runs)
+    def chance(drop: float) -> float:
+        left = 1 - drop / recorded
+        pooled = lane_course(befores, [before.rate * left for before in befores], lane.rules, rounds)
+        if pooled.chance_of_failing >= PROBABLY:
+            return pooled.chance_of_failing
+        # In a small lane a task's own check, which may take more trials, is the keener one.
+        return 1 - math.prod(
+            (1 - cell_course(chart, round(rate * left, 2), fewest, most).chance_of_failing) ** cells
+            for (chart, rate, fewest, most), cells in checks.items()
+        )
 
-    return _smallest(course, rates.before.rate)
-
-
-def _smallest(course: Callable[[float], Course], rate: float) -> float | None:
-    """The least drop, in whole points, at which the check probably fails."""
-    if course(rate).chance_of_failing < PROBABLY:
-        return None
-    low, high = 0, 100
-    while high - low > 1:
-        middle = (low + high) // 2
-        if course(min(middle / 100, rate)).chance_of_failing >= PROBABLY:
-            high = middle
-        else:
-            low = middle
-    return min(high / 100, rate)
+    return _smallest(chance, recorded)
 
 
-@lru_cache(maxsize=8192)
-def _cell_course(chart: Chart, rate: float, fewest: int, most: int) -> Course:
-    """Follow every path of passes and failures through the chart."""
-    failing = mean_runs = 0.0
-    going = [1.0]
-    for runs in range(1, most + 1):
-        mean_runs += sum(going)
-        going = [
-            stay * (1 - rate) + rise * rate for stay, rise in zip([*going, 0.0], [0.0, *going], strict=True)
-        ]
-        failed = chart.fails_up_to.get(runs, -1) + 1
-        failing += sum(going[:failed])
-        going[:failed] = [0.0] * failed
-        if fewest <= runs < most:
-            del going[max(0, chart.clear_from[runs]) :]
-    return Course(failing, mean_runs)
+def _smallest(chance_of_failing: Callable[[float], float], rate: float) -> float | None:
+    """The least drop from `rate`, in whole points, that is probably caught."""
+    drops = [min(points / 100, rate) for points in range(1, math.ceil(100 * rate) + 1)]
+    least = bisect_left(drops, True, key=lambda drop: chance_of_failing(drop) >= PROBABLY)
+    return drops[least] if least < len(drops) else None

@@ -56,14 +56,16 @@ def _wilson_limit(rate: float, trials: float, z: float) -> float:
     return (rate + pull / 2 + z * math.sqrt((rate * (1 - rate) + pull / 4) / trials)) / (1 + pull)
 
 
-def difference(first: Interval, second: Interval) -> Interval:
+def difference(first: Interval, second: Interval, correlation: float = 0.0) -> Interval:
     """Newcombe's limits on first − second: the distances to each side's limits, added in squares."""
     estimate = first.estimate - second.estimate
-    return Interval(
-        estimate,
-        estimate - math.hypot(first.estimate - first.low, second.high - second.estimate),
-        estimate + math.hypot(first.high - first.estimate, second.estimate - second.low),
-    )
+    down = _reach(first.estimate - first.low, second.high - second.estimate, correlation)
+    up = _reach(first.high - first.estimate, second.estimate - second.low, correlation)
+    return Interval(estimate, estimate - down, estimate + up)
+
+
+def _reach(first: float, second: float, correlation: float) -> float:
+    return math.sqrt(first * first + second * second - 2 * correlation * first * second)
 
 
 def student(estimate: LogEstimate, level: float) -> Interval:

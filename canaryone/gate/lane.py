@@ -1,55 +1,55 @@
 """A lane's pooled checks, which catch what is too slight to see in any one task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
 from canaryone.gate.compare import Comparison, Pair, Rates, compare
 from canaryone.gate.intervals import student
 from canaryone.gate.model import Check
-from canaryone.gate.rules import Rules
+from canaryone.gate.rules import Look, Rules
 
-FEARED_DROP = 0.2
-DOUBT_Z = 1.25
-SUSPECT_COST = 1.15 / 1.25
-FEARED_COST = 1.5 / 1.25
-DOUBT_LEVEL = 0.01
+FEARED_DROP = 0.15
+FEARED_DROP_Z = 1.05
+SUGGESTIVE_Z = 2.0
+
+# Cost ratios, as logs of multiples of what the policy tolerates: by default 1.15 and 1.5.
+SUSPECT_COST = math.log(0.92)
+FEARED_COST = math.log(1.2)
+FEARED_COST_LEVEL = 0.01
 
 
 class LaneState(NamedTuple):
+    rounds: int
+    """The trials that every cell must have."""
     failed: Check | None = None
     warned: Check | None = None
     """A check that tripped, but that the policy does not let fail the run."""
-    rounds: int = 0
-    """The trials that every cell must have."""
     comparison: Comparison | None = None
     """At the latest look."""
 
 
-def assess_lane(pairs: Sequence[Pair], complete_rounds: int, rules: Rules) -> LaneState:
+def assess_lane(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> LaneState:
     """Look after each complete round. Later trials go to the failing cells, and would bias the pool."""
-    state = LaneState(rounds=rules.fewest_runs)
+    state = LaneState(rules.fewest_runs)
+    tried = [(before, now) for before, now in pairs if before.runs and now.runs]
+    shortest = min((now.runs for _, now in tried), default=0)
     for look in rules.lane_looks:
-        if look.runs > complete_rounds:
+        # A round goes ahead without the cells that were given up only if the lane asked for it.
+        if not tried or look.runs > min(complete_rounds, max(shortest, state.rounds)):
             break
-        pool = tuple((before, now.first(look.runs)) for before, now in pairs if before.runs and now.runs)
-        if not pool:
-            break
-        comparison = _compare_pool(pool)
-        tripped: list[Check] = []
-        if rules.dropped(comparison.rates, look.drop_level):
-            tripped.append("pass_rate")
-        if rules.dearer(comparison, look.cost_level, look.last):
-            tripped.append("cost")
-        if tripped and rules.is_fatal(tripped[0]):
-            return LaneState(tripped[0], None, state.rounds, comparison)
-        warned = state.warned or next(iter(tripped), None)
+        comparison = _compare_pool(tuple((before, now.first(look.runs)) for before, now in tried))
+        tripped = _tripped(comparison, look, rules)
+        if tripped and rules.is_fatal(tripped):
+            return LaneState(state.rounds, tripped, None, comparison)
+        warned = state.warned or tripped
         in_doubt = (warned != "pass_rate" and drop_in_doubt(comparison.rates, rules)) or (
             not warned and _cost_in_doubt(comparison, rules)
         )
-        rounds = look.runs + 1 if in_doubt and not look.last else state.rounds
-        state = LaneState(None, warned, rounds, comparison)
+        state = LaneState(
+            look.runs + 1 if in_doubt and not look.last else state.rounds, None, warned, comparison
+        )
     return state
 
 
@@ -59,13 +59,25 @@ def _compare_pool(pool: tuple[Pair, ...]) -> Comparison:
     return compare(pool, [now.runs for _, now in pool])
 
 
+@lru_cache(maxsize=512)
+def _tripped(comparison: Comparison, look: Look, rules: Rules) -> Check | None:
+    if rules.dropped(comparison.rates, look.drop_level):
+        return "pass_rate"
+    return "cost" if rules.dearer(comparison, look.cost_level, look.last) else None
+
+
+@lru_cache(maxsize=512)
 def drop_in_doubt(rates: Rates, rules: Rules) -> bool:
-    return rates.drop(DOUBT_Z).high > FEARED_DROP + rules.policy.slack
+    """Whether a large drop is still plausible, or a small one is beginning to show."""
+    slack = rules.policy.slack
+    return rates.drop(FEARED_DROP_Z).high > slack + FEARED_DROP or rates.drop(SUGGESTIVE_Z).low > slack
 
 
 def _cost_in_doubt(comparison: Comparison, rules: Rules) -> bool:
     if comparison.per_trial is None or not comparison.rates.before.rate:
         return False
-    ratio = comparison.per_pass(DOUBT_LEVEL) or student(comparison.per_trial, DOUBT_LEVEL)
-    allowed = 1 + rules.policy.cost_tolerance
-    return ratio.estimate > math.log(SUSPECT_COST * allowed) and ratio.high > math.log(FEARED_COST * allowed)
+    excess = comparison.per_trial.value - rules.tolerated
+    return excess > 0 or (
+        excess > SUSPECT_COST
+        and student(comparison.per_trial, FEARED_COST_LEVEL).high - rules.tolerated > FEARED_COST
+    )

@@ -1,39 +1,37 @@
 """A lane's headline figures, and whether two lanes really differ."""
 
 import math
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import covariance, fmean
 
-from canaryone.gate.intervals import (
-    SHOWN_LEVEL,
-    LogEstimate,
-    add_variances,
-    difference,
-    exp,
-    log,
-    student,
-)
+from canaryone.gate.intervals import SHOWN_LEVEL, LogEstimate, add_variances, difference, exp, log, student
 from canaryone.gate.model import Figures, Interval, Outcome
-from canaryone.gate.sample import Moments, shown_rate, summarise
+from canaryone.gate.sample import JUDGE_FLOOR, shown_rate, summarise
+
+_Task = Sequence[Outcome]
 
 
-def figures(outcomes_by_task: Mapping[str, Sequence[Outcome]]) -> Figures:
+def figures(outcomes_by_task: Mapping[str, _Task]) -> Figures:
     """Tasks weigh equally, however many trials each had. Those with none are left out."""
-    samples = [summarise(outcomes) for outcomes in outcomes_by_task.values() if outcomes]
-    rate = shown_rate(samples)
-    costs = [sample.cost for sample in samples]
-    scores = [sample.judge for sample in samples if sample.judge.known]
-    judge = fmean(score.mean for score in scores) if scores else None
+    tasks = [outcomes for outcomes in outcomes_by_task.values() if outcomes]
+    rate = shown_rate(map(summarise, tasks))
+    costs = [_mean(outcome.cost_usd for outcome in task) for task in tasks]
+    scores = [_mean(outcome.judge for outcome in task) for task in tasks]
+    judge = _mean(scores)
     # A lane would look cheap if its unpriced tasks were left out.
-    priced = bool(costs) and all(cost.known for cost in costs)
-    per_trial = fmean(cost.mean for cost in costs) if priced else None
+    per_trial = None if None in costs else _mean(costs)
     if per_trial is None or rate.interval is None or not rate.passes:
         return Figures(rate, per_trial, None, judge, None, None)
     per_pass = per_trial / rate.interval.estimate
-    weighted = per_pass if judge is None else per_pass / (judge / 100)
-    return Figures(
-        rate, per_trial, per_pass, judge, weighted, _limits(weighted, rate.interval, costs, scores)
-    )
+    weighted = per_pass if judge is None else per_pass / (max(judge, JUDGE_FLOOR) / 100)
+    if not weighted:
+        return Figures(rate, per_trial, per_pass, judge, weighted, Interval(0.0, 0.0, 0.0))
+    cost_total, score_total = sum(filter(None, costs)), max(sum(filter(None, scores)), JUDGE_FLOOR)
+    pulls = [
+        [_off(one.cost_usd, cost) / cost_total - _off(one.judge, score) / score_total for one in task]
+        for task, cost, score in zip(tasks, costs, scores, strict=True)
+    ]
+    return Figures(rate, per_trial, per_pass, judge, weighted, _limits(weighted, rate.interval, tasks, pulls))
 
 
 def really_cheaper(first: Figures, second: Figures) -> bool:
@@ -46,23 +44,31 @@ def really_cheaper(first: Figures, second: Figures) -> bool:
     return difference(log(ours), log(theirs)).high < 0
 
 
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _off(value: float | None, mean: float | None) -> float:
+    return 0.0 if value is None or mean is None else value - mean
+
+
 def _limits(
-    weighted: float, rate: Interval, costs: Sequence[Moments], scores: Sequence[Moments]
+    weighted: float, rate: Interval, tasks: Sequence[_Task], pulls: Sequence[Sequence[float]]
 ) -> Interval | None:
-    if not weighted:
-        return Interval(0.0, 0.0, 0.0)
-    if all(cost.known < 2 for cost in costs):
+    """`pulls` are how far each trial's cost and score move the log of the result (the delta method)."""
+    parts, pass_variance, together = [], 0.0, 0.0
+    for task, pull in zip(tasks, pulls, strict=True):
+        if len(task) > 1:
+            passes = [float(outcome.passed) for outcome in task]
+            parts.append((covariance(pull, pull) / len(task), len(task) - 1))
+            pass_variance += covariance(passes, passes) / len(task)
+            together += covariance(pull, passes) / len(task)
+    if not parts:
         return None
-    variance = add_variances([*_log_mean_variances(costs), *_log_mean_variances(scores)])
-    per_trial = LogEstimate(math.log(weighted * rate.estimate), *variance)
-    return exp(difference(student(per_trial, SHOWN_LEVEL), log(rate)))
-
-
-def _log_mean_variances(tasks: Sequence[Moments]) -> list[tuple[float, float]]:
-    """Each task's part in the variance of the log of their mean, scaled up for tasks with one trial."""
-    total = sum(task.mean for task in tasks)
-    repeated = [task for task in tasks if task.known > 1]
-    return [
-        (task.squares / (task.known - 1) / task.known / total**2 * len(tasks) / len(repeated), task.known - 1)
-        for task in repeated
-    ]
+    variance, freedom = add_variances(parts)
+    # Failed trials often cost more and score less, and then bad luck counts twice.
+    correlation = together / math.sqrt(variance * pass_variance) if variance * pass_variance else 0.0
+    # A task with one trial is taken to vary as the others do.
+    per_trial = LogEstimate(math.log(weighted * rate.estimate), variance * len(tasks) / len(parts), freedom)
+    return exp(difference(student(per_trial, SHOWN_LEVEL), log(rate), min(correlation, 0.0)))

@@ -3,22 +3,35 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, count, takewhile
+from typing import NamedTuple
 
 from canaryone.gate.compare import Comparison, Rates
 from canaryone.gate.intervals import SHOWN_LEVEL, student, z_score
 from canaryone.gate.model import Check, Policy
 
-FIRST_ROUNDS = 2
+FEWEST_ROUNDS = 2
 MOST_ROUNDS = 10
-EARLY_LOOKS = (6, 12)
-EARLY_SHARE = 0.25
 
-LANE_DROP_LEVEL = 0.004
-LANE_COST_LEVEL = 0.005
-CELL_DROP_LEVEL = 0.05
-CELL_COST_LEVEL = 0.01
+LANE_DROP_LEVEL = 0.006
+LANE_COST_LEVEL = 0.006
+CELL_DROP_LEVEL = 0.04
+CELL_COST_LEVEL = 0.007
+EARLY_SHARE = 0.25
+"""The part of its level that a cell's check has before the last look."""
+SPARE_CELLS = 2
+"""Added to the cells that share a level, because a small suite has no steady tasks to leave it unspent."""
 OFFSET_LEVEL = 0.05
 """How sure it must be, before the last look, that extra passes do not pay for dearer trials."""
+
+
+class Size(NamedTuple):
+    """What the levels are divided among, so that a larger suite raises no more false alarms."""
+
+    lanes: int
+    cells: int
+    shaky_cells: int
+    """Cells, counted by how much their outcomes vary. One that always passes raises no false alarm."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +49,7 @@ class Rules:
     """A policy, spelled out for a suite of one size."""
 
     policy: Policy
+    size: Size
     lane_looks: tuple[Look, ...]
     cell_looks: tuple[Look, ...]
 
@@ -47,46 +61,58 @@ class Rules:
     def most_runs(self) -> int:
         return self.cell_looks[-1].runs
 
-    def dropped(self, rates: Rates, level: float) -> bool:
-        return rates.drop(z_score(level), corrected=True).low > self.policy.slack
+    @property
+    def tolerated(self) -> float:
+        """The log of the highest cost ratio that is allowed, with room for rounding."""
+        return math.log1p(self.policy.cost_tolerance) + 1e-9
+
+    def dropped(self, rates: Rates, level: float, corrected: bool = False) -> bool:
+        return rates.drop(z_score(level), corrected).low > self.policy.slack
 
     def dearer(self, comparison: Comparison, level: float, last: bool) -> bool:
         """Whether weighted $/pass is past the tolerance, and not by chance."""
-        tolerated = math.log1p(self.policy.cost_tolerance) + 1e-9
-        per_pass = comparison.per_pass(level)
-        if not per_pass or not comparison.per_trial or per_pass.estimate <= tolerated:
+        per_trial = comparison.per_trial
+        # Fewer passes also raise $/pass, but they are the other check's business.
+        if not per_trial or per_trial.value <= 0 or student(per_trial, level).low <= 0:
             return False
-        if per_pass.low > 0:
-            return True
-        # A short baseline leaves the pass rate too vague for that interval ever to clear 1. Trials that
-        # are surely dearer are then enough, once extra passes have had their chance to pay for them.
-        per_trial = student(comparison.per_trial, level)
-        if per_trial.low <= 0 or per_trial.estimate <= tolerated:
+        # Pass rates from few trials are so vague that they would hide any rise. So when the trials alone
+        # are past the tolerance, extra passes must actually be seen to pay for them.
+        enough = per_trial.value > self.tolerated
+        per_pass = comparison.per_pass(OFFSET_LEVEL if enough else level)
+        if not per_pass or per_pass.estimate <= self.tolerated:
             return False
-        loose = comparison.per_pass(OFFSET_LEVEL)
-        return last or (loose is not None and loose.low > 0)
+        return per_pass.low > 0 or (enough and last)
 
     def suggests(self, comparison: Comparison) -> Check | None:
-        """The check, if any, whose 95% interval shows a regression."""
-        if self.dropped(comparison.rates, SHOWN_LEVEL):
+        """The check, if any, that would trip at the level of the intervals that are shown."""
+        if self.dropped(comparison.rates, SHOWN_LEVEL, corrected=True):
             return "pass_rate"
         return "cost" if self.dearer(comparison, SHOWN_LEVEL, last=False) else None
 
-    def is_fatal(self, check: Check, collapsed: bool = False) -> bool:
-        """Whether a check that tripped fails the run, rather than warns."""
-        if self.policy.strictness == "lenient":
-            return check == "pass_rate" and collapsed
-        return check == "pass_rate" or self.policy.cost == "fail" or self.policy.strictness == "strict"
+    def is_fatal(self, check: Check) -> bool:
+        """Whether a check that tripped fails the run, rather than warns. A collapse always does."""
+        if self.policy.strictness == "normal":
+            return check == "pass_rate" or self.policy.cost == "fail"
+        return self.policy.strictness == "strict"
 
 
 @lru_cache(maxsize=256)
-def rules_for(policy: Policy, cells: int, lanes: int) -> Rules:
-    """Levels are divided among cells and among lanes, so a larger suite raises no more false alarms."""
-    most = policy.runs or policy.max_runs
-    last_round = policy.runs or min(MOST_ROUNDS, most)
-    rounds = range(policy.runs or min(FIRST_ROUNDS, most), last_round + 1)
-    lane_looks = [Look(n, LANE_DROP_LEVEL / lanes, LANE_COST_LEVEL / lanes, n == last_round) for n in rounds]
-    drop_level, cost_level = CELL_DROP_LEVEL / cells, CELL_COST_LEVEL / cells
-    early = [] if policy.runs else [runs for runs in EARLY_LOOKS if runs < most]
-    cell_looks = [Look(runs, drop_level * EARLY_SHARE, cost_level, last=False) for runs in early]
-    return Rules(policy, tuple(lane_looks), (*cell_looks, Look(most, drop_level, cost_level, last=True)))
+def rules_for(policy: Policy, size: Size) -> Rules:
+    return Rules(policy, size, _lane_looks(policy, size), _cell_looks(policy, size))
+
+
+def _lane_looks(policy: Policy, size: Size) -> tuple[Look, ...]:
+    """The level grows with the rounds: an early look can wait for the next, but the last one cannot."""
+    last = policy.runs or min(MOST_ROUNDS, policy.max_runs)
+    shares = {n: n / last / size.lanes for n in range(policy.runs or min(FEWEST_ROUNDS, last), last + 1)}
+    return tuple(Look(n, LANE_DROP_LEVEL * s, LANE_COST_LEVEL * s, n == last) for n, s in shares.items())
+
+
+def _cell_looks(policy: Policy, size: Size) -> tuple[Look, ...]:
+    drop_level = CELL_DROP_LEVEL / (size.shaky_cells + SPARE_CELLS)
+    cost_level = CELL_COST_LEVEL / (size.cells + SPARE_CELLS)
+    last = Look(policy.runs or policy.max_runs, drop_level, cost_level, last=True)
+    if policy.runs:
+        return (last,)
+    early = takewhile(lambda runs: runs < last.runs, chain((6, 12), (25 * 2**n for n in count())))
+    return (*(Look(runs, drop_level * EARLY_SHARE, cost_level * EARLY_SHARE, False) for runs in early), last)

@@ -1,13 +1,13 @@
 """A cell's outcomes, reduced to the sums that every check works from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from operator import attrgetter
 from typing import NamedTuple
 
 from canaryone.gate.intervals import SHOWN_LEVEL, Proportion, wilson, z_score
-from canaryone.gate.model import Outcome, Rate
+from canaryone.gate.model import Cell, Outcome, Rate
 
 CACHED_CELLS = 1 << 14
 """`decide` is called after every trial, when all cells but one are as they were."""
@@ -46,6 +46,16 @@ class Sample:
     previous: "Sample | None" = field(repr=False)
     """The sample as it stood one trial earlier."""
 
+    @property
+    def rate(self) -> float:
+        return self.passes / self.runs if self.runs else 0.0
+
+    @property
+    def shakiness(self) -> float:
+        """From near 0 for a task that always passes or always fails, to 1 for a coin toss."""
+        rate = (self.passes + 0.25) / (self.runs + 0.5)
+        return 4 * rate * (1 - rate)
+
     def first(self, runs: int) -> "Sample":
         sample = self
         while sample.runs > runs and sample.previous:
@@ -78,8 +88,14 @@ def _extend(sample: Sample, row: _Row) -> Sample:
 def mean_rate(samples: Sequence[Sample]) -> Proportion:
     """The pass rate of samples that are not empty, each weighing the same."""
     tasks = len(samples)
-    rate = sum(sample.passes / sample.runs for sample in samples) / tasks
+    rate = sum(sample.rate for sample in samples) / tasks
     return Proportion(rate, tasks * tasks / sum(1 / sample.runs for sample in samples))
+
+
+def likely_rates(lane: Mapping[Cell, Sample]) -> dict[Cell, float]:
+    """Ten passes in ten do not make a task certain, so each gets one more trial at its lane's rate."""
+    usual = (sum(s.passes for s in lane.values()) + 0.5) / (sum(s.runs for s in lane.values()) + 1)
+    return {cell: (sample.passes + usual) / (sample.runs + 1) for cell, sample in lane.items()}
 
 
 def shown_rate(samples: Iterable[Sample]) -> Rate:

@@ -4,14 +4,16 @@ A trial is requested only if the run would need it however the trials still unde
 of delivery therefore ends with the same trials, and so with the same verdict.
 """
 
-from collections.abc import Collection, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from canaryone.gate.cell import assess_cell, chart_for, compare_cell
-from canaryone.gate.compare import Pair
+from canaryone.gate.compare import Count, Pair, pool_rates
 from canaryone.gate.lane import assess_lane
 from canaryone.gate.model import Cell, Check, Outcomes, Policy, Verdict
-from canaryone.gate.rules import Rules, rules_for
+from canaryone.gate.rules import Rules, Size, rules_for
 from canaryone.gate.sample import summarise
 
 Ruling = tuple[Verdict, Check | None]
@@ -24,7 +26,7 @@ class Standing:
         self.live = {cell: now.runs for cell, (_, now) in pairs.items() if cell not in given_up}
         self.cells = {cell: assess_cell(before, now, rules) for cell, (before, now) in pairs.items()}
         self.complete_rounds = min(self.live.values() or [max(now.runs for _, now in pairs.values())])
-        self.pooled = assess_lane(list(pairs.values()), self.complete_rounds, rules)
+        self.pooled = assess_lane(pairs.values(), self.complete_rounds, rules)
         self.more = self._requests()
 
     def target(self, cell: Cell) -> int:
@@ -64,7 +66,10 @@ class Standing:
             return "incomplete", None
         if before.runs and (check := state.warned or self.rules.suggests(compare_cell(before, now))):
             return self._warning(check)
-        return "pass" if chart_for(before.passes, before.runs, self.rules).can_fail else "flaky", None
+        # The word is about the baseline, so a cap on this run's trials does not earn it.
+        usual = rules_for(Policy(slack=self.rules.policy.slack), self.rules.size)
+        can_fail = any(chart_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual))
+        return "pass" if can_fail else "flaky", None
 
     @cached_property
     def lane_ruling(self) -> Ruling:
@@ -77,7 +82,16 @@ class Standing:
         comparison = self.pooled.comparison
         check = self.pooled.warned or (self.rules.suggests(comparison) if comparison else None)
         check = check or checks.get("warn")
-        return self._warning(check) if check else ("pass", None)
+        if check:
+            return self._warning(check)
+        return "pass" if "pass" in checks or self._pool_can_fail() else "flaky", None
+
+    def _pool_can_fail(self) -> bool:
+        last = self.rules.lane_looks[-1]
+        nothing = [(before, Count(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
+        return bool(nothing) and self.rules.dropped(
+            pool_rates(nothing, [1.0] * len(nothing)), last.drop_level
+        )
 
     def _warning(self, check: Check) -> Ruling:
         if self.rules.policy.strictness != "strict":
@@ -86,13 +100,21 @@ class Standing:
         return ("incomplete", None) if self.more else ("fail", check)
 
 
+def by_lane(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    lanes: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        lanes[cell[1]].append(cell)
+    return lanes
+
+
 def standings(
     baseline: Outcomes, current: Outcomes, policy: Policy, given_up: Collection[Cell] = ()
 ) -> dict[str, Standing]:
-    lanes: dict[str, dict[Cell, Pair]] = {}
-    for cell, outcomes in baseline.items():
-        lanes.setdefault(cell[1], {})[cell] = summarise(outcomes), summarise(current.get(cell, ()))
+    pairs = {cell: (summarise(before), summarise(current.get(cell, ()))) for cell, before in baseline.items()}
+    lanes = by_lane(baseline)
+    size = Size(len(lanes), len(pairs), round(math.fsum(before.shakiness for before, _ in pairs.values())))
+    given_up = frozenset(given_up)
     return {
-        lane: Standing(pairs, given_up, rules_for(policy, len(baseline), len(lanes)))
-        for lane, pairs in lanes.items()
+        lane: Standing({cell: pairs[cell] for cell in cells}, given_up, rules_for(policy, size))
+        for lane, cells in lanes.items()
     }

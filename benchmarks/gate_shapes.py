@@ -1,0 +1,185 @@
+"""Measure the gate on simulated suites of many shapes, against its targets.
+
+    python benchmarks/gate_shapes.py [--plays N] [--seed N] [--only TEXT]
+
+Each play draws new task costs, records a new baseline and runs one test. Exit status 1 means that a rate
+misses its target by more than two standard errors.
+"""
+
+import argparse
+import math
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from random import Random
+
+from canaryone.gate import Cell, Decision, Outcome, Outcomes, Policy, decide
+from canaryone.gate.model import DEFAULT_POLICY
+from canaryone.gate.simulation import play, record
+
+STEADY = (0.95, 0.99, 0.99, 0.99, 0.99, 0.95, 0.9, 0.9, 0.99, 0.75)
+FLAKY = (0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)
+SOME_NEVER_PASS = (0.95, 0.99, 0.99, 0.9, 0.99, 0.95, 0.75, 0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What one task really does on one lane."""
+
+    pass_rate: float
+    cost_usd: float = 0.2
+    judge: float | None = 85.0
+    cost_spread: float = 0.35
+    """The standard deviation of the log of a trial's cost."""
+    runaways: float = 0.0
+    """The share of trials that cost ten times the usual."""
+    failure_cost: float = 1.0
+    """What a failed trial costs, as a multiple of a passed one."""
+
+    def __call__(self, rng: Random) -> Outcome:
+        passed = rng.random() < self.pass_rate
+        cost = self.cost_usd * rng.lognormvariate(0, self.cost_spread) * (1 if passed else self.failure_cost)
+        judge = self.judge and min(100.0, rng.gauss(self.judge, 8))
+        return Outcome(passed, cost * (10 if rng.random() < self.runaways else 1), judge)
+
+
+Change = Callable[[Truth], Truth]
+
+
+def falls_to(rate: float) -> Change:
+    return lambda truth: replace(truth, pass_rate=rate)
+
+
+def moves(drop: float = 0.0, cost: float = 1.0) -> Change:
+    return lambda t: replace(t, pass_rate=max(0.0, t.pass_rate - drop), cost_usd=t.cost_usd * cost)
+
+
+NOTHING = moves()
+TYPICAL = Truth(1.0)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A suite, a change to its first cells, and the bounds on how often the gate may fail it."""
+
+    name: str
+    change: Change = NOTHING
+    changed: int = 1
+    at_least: float = 0.0
+    at_most: float = 1.0
+    rates: tuple[float, ...] = STEADY
+    tasks: int = 10
+    lanes: int = 1
+    baseline_runs: int = 10
+    like: Truth = TYPICAL
+    policy: Policy = DEFAULT_POLICY
+
+    def play(self, rng: Random) -> tuple[Decision, Outcomes]:
+        before: dict[Cell, Truth] = {
+            (f"task{task}", f"lane{lane}"): replace(
+                self.like, pass_rate=rate, cost_usd=rng.lognormvariate(0, 0.6)
+            )
+            for lane in range(self.lanes)
+            for task, rate in enumerate(islice(cycle(self.rates), self.tasks))
+        }
+        after = before | {cell: self.change(before[cell]) for cell in islice(before, self.changed)}
+        return play(record(before, dict.fromkeys(before, self.baseline_runs), rng), after, rng, self.policy)
+
+
+UNCHANGED = (
+    Shape("10 steady tasks", at_most=0.02),
+    Shape("10 flaky tasks", at_most=0.03, rates=FLAKY),
+    Shape("10 steady tasks on 3 lanes", at_most=0.02, lanes=3),
+    Shape("1 task at 0.95", at_most=0.03, tasks=1),
+    Shape("1 task at 0.8", at_most=0.03, tasks=1, rates=(0.8,)),
+    Shape("1 task at 0.5", at_most=0.03, tasks=1, rates=(0.5,)),
+    Shape("3 tasks at 0.7", at_most=0.03, tasks=3, rates=(0.7,)),
+    Shape("40 steady tasks", at_most=0.02, tasks=40),
+    Shape("40 flaky tasks", at_most=0.02, tasks=40, rates=FLAKY),
+    Shape("3 of 10 tasks never pass", at_most=0.03, rates=SOME_NEVER_PASS),
+    Shape("5-trial baseline", at_most=0.02, baseline_runs=5),
+    Shape("5-trial baseline, flaky tasks", at_most=0.02, baseline_runs=5, rates=FLAKY),
+    Shape("30-trial baseline", at_most=0.03, baseline_runs=30),
+    Shape("30-trial baseline, flaky tasks", at_most=0.03, baseline_runs=30, rates=FLAKY),
+    Shape("heavy-tailed costs", at_most=0.04, like=Truth(1.0, cost_spread=1.0)),
+    Shape("1 trial in 20 costs 10x", at_most=0.04, like=Truth(1.0, runaways=0.05)),
+    Shape("flaky, failures cost 3x", at_most=0.04, rates=FLAKY, like=Truth(1.0, failure_cost=3)),
+    Shape("flaky, constant costs", at_most=0.03, rates=FLAKY, like=Truth(1.0, cost_spread=0, judge=None)),
+    Shape("1 task with two fixed costs", at_most=0.04, tasks=1, like=Truth(1.0, 0.2, None, 0, runaways=0.3)),
+    Shape("flaky, exactly 10 runs", at_most=0.03, rates=FLAKY, policy=Policy(runs=10)),
+)
+CHANGED = (
+    Shape("a lone task 0.95 -> 0", falls_to(0), at_least=0.99, tasks=1),
+    Shape("1 task in 10, 0.95 -> 0.2", falls_to(0.2), at_least=0.95),
+    Shape("1 task in 10, 0.95 -> 0.4", falls_to(0.4), at_least=0.6),
+    Shape("1 task in 40, 0.95 -> 0.1", falls_to(0.1), at_least=0.95, tasks=40),
+    Shape("0.95 -> 0.2, 5-trial baseline", falls_to(0.2), at_least=0.7, baseline_runs=5),
+    Shape("0.95 -> 0.4, 30-trial baseline", falls_to(0.4), at_least=0.6, baseline_runs=30),
+    Shape("0.95 -> 0.2, 3 tasks never pass", falls_to(0.2), at_least=0.95, rates=SOME_NEVER_PASS),
+    Shape("3 tasks in 10 fall to 0.5", falls_to(0.5), 3, at_least=0.9),
+    Shape("10 tasks down 0.2", moves(drop=0.2), 10, at_least=0.8),
+    Shape("10 flaky tasks down 0.3", moves(drop=0.3), 10, at_least=0.9, rates=FLAKY),
+    Shape("1 lane of 3 down 0.3", moves(drop=0.3), 10, at_least=0.9, lanes=3),
+    Shape("a lone task 2x dearer", moves(cost=2), at_least=0.9, tasks=1),
+    Shape("3 tasks in 10 2x dearer", moves(cost=2), 3, at_least=0.9),
+    Shape("10 tasks 1.5x dearer", moves(cost=1.5), 10, at_least=0.97),
+    Shape("1 lane of 3 2x dearer", moves(cost=2), 10, at_least=0.9, lanes=3),
+)
+
+
+def measure(shape: Shape, plays: int, seed: int) -> bool:
+    """Print the shape's row, and return whether it met its target."""
+    rng = Random(f"{seed}:{shape.name}")
+    failed = trials = 0.0
+    for _ in range(plays):
+        decision, current = shape.play(rng)
+        failed += decision.regressed
+        trials += sum(map(len, current.values())) / len(current)
+    rate = failed / plays
+    low_error, high_error = (2 * math.sqrt(p * (1 - p) / plays) for p in (shape.at_least, shape.at_most))
+    met = shape.at_least - low_error <= rate <= shape.at_most + high_error
+    target = f">= {shape.at_least:.0%}" if shape.at_least else f"<= {shape.at_most:.0%}"
+    print(f"{shape.name:34}{rate:8.1%}{target:>9}{trials / plays:13.1f}{'' if met else '  MISS'}", flush=True)
+    return met
+
+
+def time_decide(tasks: int, calls: int) -> None:
+    """As the runner calls it: once for each trial that ends. The first call loads scipy, and is left out."""
+    rng = Random(0)
+    suite = {(f"task{n}", "lane"): Truth(rate) for n, rate in enumerate(islice(cycle(STEADY), tasks))}
+    seconds = []
+    while len(seconds) <= calls:
+        baseline = record(suite, dict.fromkeys(suite, 10), rng)
+        current = {cell: [trial(rng), trial(rng)] for cell, trial in suite.items()}
+        while len(seconds) <= calls:
+            started = time.process_time()
+            more = decide(baseline, current).more
+            seconds.append(time.process_time() - started)
+            if not more:
+                break
+            cell = rng.choice(list(more))
+            current[cell].append(suite[cell](rng))
+    print(f"decide, {tasks} cells: {1000 * sum(seconds[1:]) / calls:.2f} ms a call")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Measure the gate on simulated suites.")
+    parser.add_argument("--plays", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", default="", help="only the shapes whose name holds this text")
+    args = parser.parse_args()
+    met = []
+    for title, shapes in (("No change", UNCHANGED), ("A regression", CHANGED)):
+        print(f"{title:34}{'exit 1':>8}{'target':>9}{'trials/cell':>13}")
+        met += [measure(shape, args.plays, args.seed) for shape in shapes if args.only in shape.name]
+        print()
+    time_decide(tasks=10, calls=2000)
+    time_decide(tasks=3000, calls=50)
+    print(f"{met.count(False)} of {len(met)} shapes miss their target")
+    return 0 if met and all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
