@@ -20,7 +20,7 @@ class Column:
     literal: bool = False
     """Its text is the user's or a provider's."""
     aside: bool = False
-    """Where the table is too wide, it may move to a line under its row."""
+    """Where the table is too wide, a name moves under its row, and a figure is left for `--verbose`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ class Table:
         ]
         rows = [Row([row.texts[i] for i in kept], row.verdict, row.nested) for row in self.rows]
         return Table(self.title, [self.columns[i] for i in kept], rows, self.footnotes)
+
+
+_FIGURES = [
+    Column(title, numeric=True, aside=title == "errors")
+    for title in ("passes", "errors", "$/pass", "judge", "weighted $/pass")
+]
 
 
 def verdict_word(result: Result, verdict: str) -> str:
@@ -76,10 +82,7 @@ def leaderboard(result: Result) -> Table:
     columns = [
         Column("lane", literal=True),
         *(Column(title, literal=True, aside=True) for title in ("model", "provider", "router")),
-        *(
-            Column(title, numeric=True)
-            for title in ("passes", "errors", "$/pass", "judge", "weighted $/pass")
-        ),
+        *_FIGURES,
     ]
     rows = [
         Row([lane.lane, model_of(lane), provider_of(lane), lane.router or words.NOTHING, *_figures(lane)])
@@ -107,11 +110,10 @@ def verdicts(result: Result, most_cells: int | None) -> Table:
     for lane in sorted(result.lanes, key=severity):
         rows.append(_verdict_row(result, lane.lane, lane))
         rows += [_verdict_row(result, cell.task, cell) for cell in shown[lane.lane]]
-    titles = ["passes", "errors", "$/pass", "judge", "weighted $/pass"]
-    figures = [Column(title, numeric=True, aside=title in ("errors", "$/pass")) for title in titles]
+    figures = _FIGURES
     if result.compared:
         figures = [Column(title, numeric=True) for title in ("snapshot", "now")]
-        figures += [Column(title, numeric=True, aside=True) for title in ("errors", "cost", "catches")]
+        figures += [Column(title, numeric=True, aside=True) for title in ("catches", "cost", "errors")]
     columns = [
         Column("lane / task", literal=True),
         Column("verdict" if result.compared else "result"),
@@ -136,9 +138,9 @@ def _against_snapshot(standing: Standing) -> list[str]:
     return [
         before,
         words.rate(standing.rate),
-        _nonzero(standing.errors),
-        cost_change(standing),
         catches(standing),
+        cost_change(standing),
+        _nonzero(standing.errors),
     ]
 
 
@@ -164,8 +166,8 @@ def _legend(result: Result, table: Table) -> list[str]:
     titles = [column.title for column in table.columns]
     meanings = {
         "Ranges are 95% intervals.": "now" in titles,
-        "Cost is weighted $/pass from a cold cache, now ÷ snapshot.": "cost" in titles,
         "Catches is the smallest fall that would probably have failed.": "catches" in titles,
+        "Cost is weighted $/pass from a cold cache, now ÷ snapshot.": "cost" in titles,
         "Flaky means that its baseline is too weak to fail alone.": result.compared
         and any(row.verdict == "flaky" for row in table.rows),
     }
