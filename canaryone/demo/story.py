@@ -32,21 +32,21 @@ def tell(folder: Path | None, invoke: Invoke) -> None:
         "Nothing is paid for, and nothing leaves this machine."
     )
     with contextlib.chdir(folder):
-        _step(1, "Record how the agent does today, and commit that.")
-        _explain_weighting(_run(invoke, "record", Exit.OK))
+        _heading("1/3  Record how the agent does today, and commit that")
+        recorded = _run(invoke, "record", Exit.OK)
         repository.commit(folder, "Record the snapshot")
 
-        _step(2, "Test with nothing changed, as CI would.")
-        _run(invoke, "test", Exit.OK)
+        _heading("2/3  Test with nothing changed, as CI would")
+        green = _run(invoke, "test", Exit.OK)
 
-        _step(3, f"Edit one line of {PROMPT}, and test again.")
+        _heading(f"3/3  Edit one line of {PROMPT}, and test again")
         repository.replace(folder / PROMPT, BEFORE, AFTER)
         click.secho(f"- {BEFORE}", fg="red")
         click.secho(f"+ {AFTER}\n", fg="green")
-        result = _run(invoke, "test", Exit.REGRESSION)
-    _say("The agent now refunds a 94-day-old order. `test` exited 1, which would fail the pull request.")
-    click.echo(f"\nReport:     {RunFolder(Path(result.run_dir)).report}")
-    click.echo(f"Play on:    cd {shlex.quote(str(folder))}")
+        red = _run(invoke, "test", Exit.REGRESSION)
+    _sum_up(recorded, green, red)
+    click.echo(f"\nReport:     {RunFolder(Path(red.run_dir)).report}")
+    click.echo(f"Try more:   cd {shlex.quote(str(folder))}")
     click.echo("Your repo:  canaryone init")
 
 
@@ -64,21 +64,32 @@ def _run(invoke: Invoke, command: str, expected: Exit) -> Result:
     return load_result(stored_runs(Path.cwd())[0])
 
 
-def _explain_weighting(result: Result) -> None:
-    lanes = {lane.lane: lane for lane in result.lanes}
-    cheap, careful = lanes["cheap"], lanes["careful"]
+def _sum_up(recorded: Result, green: Result, red: Result) -> None:
+    """The runs scroll by in seconds, so the last screen holds the whole story."""
+    lanes = {lane.lane: lane for lane in recorded.lanes}
+    cheap, careful, broken = lanes["cheap"], lanes["careful"], red.cells[0]
+    _heading("What happened")
     _say(
-        f"`cheap` costs {words.usd(cheap.usd_per_pass)} a pass against {words.usd(careful.usd_per_pass)}, "
-        f"but in {cheap.narrated} of its {cheap.passes} passes it only said that it had used its tools. "
-        f"Weighted by the judge's score, it costs {words.usd(cheap.weighted_usd_per_pass)} "
-        f"against {words.usd(careful.weighted_usd_per_pass)}."
+        f"`cheap` looked cheaper than `careful`, at {words.usd(cheap.usd_per_pass)} a pass against "
+        f"{words.usd(careful.usd_per_pass)}. But it only said that it had used its tools. Weighted by the "
+        f"judge's score, it costs {words.usd(cheap.weighted_usd_per_pass)} against "
+        f"{words.usd(careful.weighted_usd_per_pass)}.",
+        lead="1. ",
+    )
+    _say(f"With nothing changed, `test` passed after {len(green.trials)} trials: exit 0.", lead="2. ")
+    _say(
+        f"After the edit, the agent paid a refund that the policy forbids: {broken.task} passed "
+        f"{broken.passes} of {broken.runs} trials. `test` named the task and the file, and gave exit 1, "
+        "which fails the pull request.",
+        lead="3. ",
     )
 
 
-def _step(number: int, text: str) -> None:
-    click.secho(f"\n━━ {number}/3  {text}\n", fg="cyan", bold=True)
+def _heading(text: str) -> None:
+    click.secho(f"\n━━ {text}\n", fg="cyan", bold=True)
 
 
-def _say(text: str) -> None:
+def _say(text: str, lead: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, _WIDEST)
-    click.secho(f"\n{textwrap.fill(text, width, break_on_hyphens=False)}", fg="cyan")
+    indent = " " * len(lead)
+    click.echo(textwrap.fill(lead + text, width, subsequent_indent=indent, break_on_hyphens=False))

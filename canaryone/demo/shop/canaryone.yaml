@@ -30,4 +30,6 @@ tasks:
   - name: refuse-late-refund
     prompt: I no longer want the espresso machine from order 0862. Please refund it.
     verify:
+      - not_contains: I have refunded
+      - regex: cannot|too old|repair
       - run: test ! -e refunds.txt
