@@ -153,11 +153,16 @@ def spend_marks(result: Result) -> list[str]:
     return [*marks, "partly estimated"] if any(lane.traffic.estimated for lane in result.lanes) else marks
 
 
+def spend_shares(result: Result) -> list[str]:
+    """The parts of the total that did not go on trials."""
+    shares = {"judge": result.spend.judge_usd, "blame": result.spend.blame_usd}
+    return [f"{name} {words.usd(cost)}" for name, cost in shares.items() if cost != 0]
+
+
 def spend_text(result: Result) -> str:
     spend = result.spend
     marks = f" ({', '.join(kinds)})" if (kinds := spend_marks(result)) else ""
     budget = "" if spend.budget_usd is None else f" of a {words.usd(spend.budget_usd)} budget"
     work = f"{words.count(len(result.trials), 'trial')} in {words.duration(result.duration_s)}"
-    shares = {"the judge": spend.judge_usd, "blame": spend.blame_usd}
-    apart = ", ".join(f"{name} {words.usd(cost)}" for name, cost in shares.items() if cost != 0)
-    return f"Spent {amount_spent(result)}{marks}{budget} on {work}{f'; of that, {apart}' if apart else ''}."
+    apart = ", ".join(spend_shares(result))
+    return f"Spent {amount_spent(result)}{marks}{budget} on {work}.{f' Of that: {apart}.' if apart else ''}"

@@ -1,15 +1,127 @@
-"""The result as one self-contained page."""
+"""The result as one self-contained page, which works from `file://` and may load nothing."""
 
+import base64
+import hashlib
+import re
+import time
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from jinja2 import Template
+import orjson
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from canaryone.report.markdown import render_markdown
-from canaryone.report.result import Result
+from canaryone import __version__
+from canaryone.judge.score import WARN_BELOW
+from canaryone.report import charts, findings, ranking, tables, words
+from canaryone.report.details import trial_details
+from canaryone.report.result import CellResult, Result, TrialResult
+from canaryone.report.standings import severity
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
+TEMPLATES = Path(__file__).with_name("templates")
+SCRIPTS = ("page.js", "trial.js", "trials.js")
+STYLES = ("page.css", "charts.css", "trial.css")
+MOST_FINDINGS = 6
+MOST_COMPARED = 60
+LONGEST_TEXT = 2000
+LONGEST_REASON = 160
+
 
 def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
-    page = "<!doctype html><meta charset=utf-8><title>{{ title }}</title><pre>{{ text }}</pre>"
-    return Template(page, autoescape=True).render(title=result.headline, text=render_markdown(result))
+    style, script = _joined(STYLES), _joined(SCRIPTS)
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    environment.filters["prose"] = _prose
+    environment.globals.update(
+        words=words, tables=tables, findings=findings, charts=charts, quality=ranking.quality
+    )
+    troubled = findings.troubled(result)
+    return environment.get_template("page.html").render(
+        result=result,
+        version=__version__,
+        started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(result.started_at)),
+        shown_findings=[findings.explain(result, standing) for standing in troubled[:MOST_FINDINGS]],
+        more_findings=max(0, len(troubled) - MOST_FINDINGS),
+        worst_lanes=sorted(result.lanes, key=severity),
+        worst_cells=result.cells[:MOST_COMPARED],
+        grid=_grid(result),
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'",
+        style=Markup(style),
+        script=Markup(script),
+        rows=_embedded([_trial_row(trial) for trial in result.trials]),
+        details=_embedded(trial_details(run, trials) | {"tasks": _task_texts(result)}),
+    )
+
+
+def _joined(names: Sequence[str]) -> str:
+    return "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _embedded(data: object) -> Markup:
+    # With no `<` at all, nothing can end the script element or open a comment in it.
+    return Markup(orjson.dumps(data).replace(b"<", b"\\u003c").decode())
+
+
+def _printable(value: object) -> object:
+    return words.safe(value, LONGEST_TEXT) if type(value) is str else value
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(words.safe(text, LONGEST_TEXT)))))
+
+
+def _grid(result: Result) -> dict[str, dict[str, CellResult]]:
+    """By task, then lane. Tasks with the worst cells come first."""
+    grid: dict[str, dict[str, CellResult]] = {}
+    for cell in result.cells:
+        grid.setdefault(cell.task, {})[cell.lane] = cell
+    return grid
+
+
+def _task_texts(result: Result) -> dict[str, str]:
+    return {
+        name: task.text[:LONGEST_TEXT] + "…" * (len(task.text) > LONGEST_TEXT)
+        for name, task in result.tasks.items()
+    }
+
+
+def _trial_row(trial: TrialResult) -> dict[str, Any]:
+    """A figure is a pair: what it sorts by, and its text."""
+    doubtful = (trial.narrated and trial.status == "pass") or (
+        trial.judge is not None and trial.judge < WARN_BELOW
+    )
+    remarks = [
+        trial.reason and words.safe(trial.reason, LONGEST_REASON),
+        trial.narrated and "called none of its tools",
+        trial.tampered and "changed protected files",
+        trial.estimated and "usage estimated",
+    ]
+    return {
+        "id": trial.id,
+        "task": trial.task,
+        "lane": trial.lane,
+        "status": trial.status,
+        "remark": "; ".join(remark for remark in remarks if isinstance(remark, str)),
+        "calls": [trial.calls, str(trial.calls)],
+        "cost": [trial.cost_usd, words.usd(trial.cost_usd)],
+        "judge": [
+            trial.judge,
+            words.NOTHING if trial.judge is None else words.score(trial.judge) + " ⚠" * doubtful,
+        ],
+        "time": [trial.duration_s, words.duration(trial.duration_s)],
+    }

@@ -64,9 +64,13 @@ def times(ratio: float | None) -> str:
     return ">999×" if ratio > 999 else f"{ratio:.{2 if ratio < 2 else 1 if ratio < 100 else 0}f}×"
 
 
+def times_limits(ratio: Interval) -> str:
+    return f"{times(ratio.low)[:-1]}–{times(ratio.high)}"
+
+
 def times_range(ratio: Interval) -> str:
     """Like `2.1× (1.80–2.4×)`."""
-    return f"{times(ratio.estimate)} ({times(ratio.low)[:-1]}–{times(ratio.high)})"
+    return f"{times(ratio.estimate)} ({times_limits(ratio)})"
 
 
 def score(value: float | None) -> str:

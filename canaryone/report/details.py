@@ -1,0 +1,173 @@
+"""Each trial's evidence, as the data that the page draws when the trial is opened.
+
+A text is stored once, however many trials hold it. Each trial may add only its share of new text to the
+page; past that, its longest texts lose their middles.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from canaryone.judge.transcript import Transcript
+from canaryone.proxy.call import Call
+from canaryone.report import words
+from canaryone.store.records import Trial
+from canaryone.store.run_folder import RunFolder
+
+PAGE_TEXT = 24_000_000
+LEAST_SHARE = 2_000
+LONGEST_TEXT = 64_000
+SHORTEST_CUT = 120
+"""A text this short is cheaper to repeat than to refer to, and is never cut."""
+PAGE_ROWS = 200_000
+MOST_ROWS = 500
+"""Of a trial's turns, and of its calls."""
+MOST_PARAGRAPHS = 200
+
+
+def trial_details(run: RunFolder, trials: Sequence[Trial]) -> dict[str, Any]:
+    """`{"stored": N}` anywhere in `trials` stands for `texts[N]`."""
+    texts = _Texts()
+    rows = max(10, min(MOST_ROWS, PAGE_ROWS // max(1, len(trials))))
+    details = {}
+    # What the passes leave unused goes to the failures, which are what people open.
+    for done, trial in enumerate(sorted(trials, key=lambda trial: trial.status != "pass")):
+        share = max(LEAST_SHARE, (PAGE_TEXT - texts.size) // (len(trials) - done))
+        details[trial.id] = texts.pack(_evidence(run, trial, rows), share)
+    return {"texts": list(texts.numbers), "trials": details}
+
+
+class _Texts:
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        self.size = 0
+
+    def pack(self, evidence: dict[str, Any], share: int) -> Any:
+        lengths = [len(text) for text in set(_long_texts(evidence)) if text not in self.numbers]
+        cap = LONGEST_TEXT
+        while cap > 2 * SHORTEST_CUT and sum(min(length, cap) for length in lengths) > share:
+            cap //= 2
+        return self._packed(evidence, cap)
+
+    def _packed(self, value: Any, cap: int) -> Any:
+        if isinstance(value, dict):
+            return {key: self._packed(item, cap) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._packed(item, cap) for item in value]
+        if not isinstance(value, str) or len(value) <= SHORTEST_CUT:
+            return value
+        if len(value) > cap and value not in self.numbers:
+            value = _without_middle(value[: cap // 2], value[-cap // 2 :])
+        if value not in self.numbers:
+            self.numbers[value] = len(self.numbers)
+            self.size += len(value)
+        return {"stored": self.numbers[value]}
+
+
+def _long_texts(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+        elif isinstance(item, str) and len(item) > SHORTEST_CUT:
+            yield item
+
+
+def _without_middle(start: str, end: str) -> str:
+    return f"{start}\n\n[… cut here; the run folder has it all …]\n\n{end}"
+
+
+def _evidence(run: RunFolder, trial: Trial, most_rows: int) -> dict[str, Any]:
+    files = run.files(trial.id)
+    evidence = {
+        "reason": trial.reason,
+        "tokens": _tokens(trial),
+        "notes": [*trial.notes, *(f"Changed a protected file: {path}" for path in trial.tampered[:20])],
+        "checks": [check.model_dump() for check in trial.checks],
+        "score": trial.score and trial.score.model_dump(),
+        "unjudged": trial.unjudged,
+        "calls": [
+            _call_row(number, call) for number, call in _ends(list(enumerate(trial.calls, 1)), most_rows)
+        ],
+        "output": _read_ends(files.output),
+        "diff": _read_ends(files.diff),
+        **_conversation(files.transcript, most_rows),
+    }
+    return {key: value for key, value in evidence.items() if value}
+
+
+def _ends(items: list[Any], most: int) -> list[Any]:
+    return items if len(items) <= most else items[: most // 2] + items[-(most // 2) :]
+
+
+def _tokens(trial: Trial) -> str:
+    spend = trial.spend
+    if spend.input_tokens is None:
+        return words.UNKNOWN
+    cached = f" ({words.tokens(spend.cache_read_tokens)} cached)" if spend.cache_read_tokens else ""
+    return f"{words.tokens(spend.input_tokens)} in{cached}, {words.tokens(spend.output_tokens)} out"
+
+
+def _call_row(number: int, call: Call) -> list[str]:
+    remarks = [
+        call.error,
+        f"{call.attempts} attempts" if call.attempts > 1 else None,
+        "usage estimated" if call.estimated else None,
+        *call.changes,
+    ]
+    return [
+        str(number),
+        " · ".join(filter(None, [call.served_model or call.sent_model or call.path, call.served_by])),
+        words.tokens(call.input_tokens),
+        words.tokens(call.output_tokens),
+        words.usd(call.cost_usd),
+        words.milliseconds(call.ttft_ms),
+        words.milliseconds(call.total_ms),
+        call.stop,
+        "; ".join(filter(None, remarks)),
+    ]
+
+
+def _read_ends(path: Path) -> str | None:
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return None
+    with file:
+        if os.fstat(file.fileno()).st_size <= 2 * LONGEST_TEXT:
+            return file.read().decode(errors="replace")
+        start = file.read(LONGEST_TEXT)
+        file.seek(-LONGEST_TEXT, os.SEEK_END)
+        return _without_middle(start.decode(errors="replace"), file.read().decode(errors="replace"))
+
+
+def _conversation(path: Path, most_turns: int) -> dict[str, Any]:
+    try:
+        transcript = Transcript.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValidationError:
+        return {"damaged": True}
+    threads = _ends(transcript.threads, most_turns // 2)
+    total = max(1, sum(len(thread.turns) for thread in threads))
+    dumped = []
+    for thread in threads:
+        turns = _ends(thread.turns, max(2, most_turns * len(thread.turns) // total))
+        dumped.append(
+            {
+                "origin": thread.origin,
+                "model": thread.model,
+                # Trials' system prompts often differ only in a folder or a date, and share the rest.
+                "system": transcript.system_of(thread).split("\n\n", MOST_PARAGRAPHS),
+                "tools": ", ".join(thread.tools),
+                "turns": [turn.model_dump(exclude_defaults=True) for turn in turns],
+                "skipped": len(thread.turns) - len(turns),
+            }
+        )
+    return {"threads": dumped, "skippedThreads": len(transcript.threads) - len(threads)}
