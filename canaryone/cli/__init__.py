@@ -1,6 +1,7 @@
 """The command line. Commands load on use, so that `--help` starts as fast as click does."""
 
 import importlib
+import os
 import sys
 
 import click
@@ -22,6 +23,7 @@ COMMANDS = {
     "routes": "Search the providers' catalogs for a model.",
     "keys": "Set, list and check provider keys.",
     "power": "Show what the gate would catch on your snapshot.",
+    "schema": "Print the JSON Schema of the config.",
     "clean": "Remove what dead runs left behind.",
     "demo": "See the gate work, with no key and no network.",
     "github": "Publish a run to its pull request.",
@@ -50,17 +52,30 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="canaryone")
 @click.pass_context
 def cli(context: click.Context) -> None:
-    """A CI regression gate for AI agents."""
-    if context.invoked_subcommand is None:
-        click.echo(context.get_help())
+    """A CI regression gate for AI agents.
+
+    With no command, on a terminal, it guides you from this repository to a first result.
+    """
+    if context.invoked_subcommand is not None:
+        return
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from canaryone.onboard.wizard import run_wizard
+
+        context.exit(run_wizard())
+    click.echo(context.get_help())
 
 
 def main() -> None:
+    variable = f"_{_program_name().upper()}_COMPLETE"
+    if instruction := os.environ.get(variable):
+        from click.shell_completion import shell_complete
+
+        sys.exit(shell_complete(cli, {}, _program_name(), variable, instruction) and Exit.USAGE)
     sys.exit(int(_exit_code()))
 
 
 def _exit_code() -> int:
-    # Exit 1 means a regression and nothing else, so every way in which click or Python would use it is caught.
+    # Exit 1 means a regression and nothing else, so click's and Python's own uses of it are caught.
     try:
         with cli.make_context(_program_name(), sys.argv[1:]) as context:
             cli.invoke(context)
@@ -78,7 +93,7 @@ def _exit_code() -> int:
         click.echo(f"Error: {error}. Check the disk and the folder's permissions.", err=True)
         return Exit.CANNOT_RUN
     except Exception:
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.excepthook(*sys.exc_info())
         click.echo(
             "This is a bug in canaryone, not a verdict. Please report it with the text above.", err=True
         )

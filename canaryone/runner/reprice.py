@@ -7,9 +7,7 @@ from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite
 from canaryone.providers import prices, routes
-from canaryone.providers.tokens import Tokens
-from canaryone.proxy.call import Call
-from canaryone.proxy.pricing import list_price
+from canaryone.proxy.pricing import list_price, repricer
 from canaryone.runner.spend import metered_spend
 from canaryone.store.database import Database
 from canaryone.store.manifest import LaneInfo
@@ -23,14 +21,16 @@ def reprice(suite: Suite, run: RunFolder) -> None:
     lanes = {name: _still(suite.lanes.get(name), info) for name, info in manifest.lanes.items()}
     judge = _still(suite.config.judge, manifest.judge) if manifest.judge else None
     prices.refresh([lane for lane in (*lanes.values(), judge) if lane], Keys.load(suite.folder))
+    repricers = {name: repricer(lane, suite.folder) for name, lane in lanes.items() if lane}
+    judge_repricer = repricer(judge, suite.folder) if judge else None
     changed = []
     for trial in run.trials():
         repriced = trial.model_copy()
         if (lane := lanes[trial.lane]) and trial.calls:
-            repriced.calls = [_priced(call, lane, suite) for call in trial.calls]
+            repriced.calls = list(map(repricers[trial.lane], trial.calls))
             repriced.spend = metered_spend(repriced.calls, partial(list_price, lane, folder=suite.folder))
-        if judge:
-            repriced.judge_calls = [_priced(call, judge, suite) for call in trial.judge_calls]
+        if judge_repricer:
+            repriced.judge_calls = list(map(judge_repricer, trial.judge_calls))
         if repriced != trial:
             run.append(repriced)
             changed.append(repriced)
@@ -44,14 +44,3 @@ def _still(lane: Lane | None, info: LaneInfo) -> Lane | None:
     if lane and lane.model == info.model and (not lane.route or routes.describe(lane)[0] == info.route):
         return lane
     return None
-
-
-def _priced(call: Call, lane: Lane, suite: Suite) -> Call:
-    price = list_price(lane, call.sent_model, suite.folder)
-    if price is None or call.cost_source == "provider" or call.input_tokens is None:
-        return call
-    read, write = call.cache_read_tokens or 0, call.cache_write_tokens or 0
-    tokens = Tokens(max(0, call.input_tokens - read - write), read, write, call.output_tokens or 0)
-    return call.model_copy(
-        update={"cost_usd": tokens.usd(price), "cost_source": "config" if lane.price else "catalog"}
-    )

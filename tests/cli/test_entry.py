@@ -1,0 +1,32 @@
+"""The command itself, before any subcommand does its work."""
+
+import subprocess
+import sys
+
+from canaryone import __version__
+from canaryone.cli import COMMANDS, cli
+
+
+def test_off_a_terminal_the_bare_command_prints_help(project):
+    assert all(f"  {name} " in project.canaryone().stdout for name in ("record", "test"))
+    assert __version__ in project.canaryone("--version").stdout
+
+
+def test_every_listed_command_loads():
+    assert [cli.get_command(None, name).name for name in COMMANDS] == list(COMMANDS)
+
+
+def test_a_mistyped_command_is_exit_2(project):
+    assert "No such command" in project.canaryone("recrod", expect=2).stderr
+
+
+def test_the_shell_can_complete_commands_and_options(project):
+    env = {"_CANARYONE_COMPLETE": "bash_complete", "COMP_WORDS": "canaryone test --bl", "COMP_CWORD": "2"}
+    assert project.canaryone(env=env).stdout.strip() == "plain,--blame"
+
+
+def test_a_bug_of_ours_is_exit_70_and_never_a_regression():
+    program = "import canaryone.config.suite as s, canaryone.cli as c; s.load = None; c.main()"
+    done = subprocess.run([sys.executable, "-c", program, "test"], capture_output=True, text=True)
+    assert done.returncode == 70
+    assert "not a verdict" in done.stderr
