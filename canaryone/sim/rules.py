@@ -27,7 +27,7 @@ class Conditions(Section):
     result: Phrases = []
     """In any tool result."""
     model: Phrases = []
-    """In the model's name."""
+    """In the name of the model that the client asked for."""
     tool: Phrases = []
     """A tool of this name is offered."""
     called: Phrases = []

@@ -38,7 +38,7 @@ class Dice:
 class Facts:
     """A request, in the terms that conditions use."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, asked_model: str = "") -> None:
         parts = [part for message in request.messages for part in message.parts]
         roles = [message.role for message in request.messages]
         # Some protocols split one reply into several messages.
@@ -51,7 +51,7 @@ class Facts:
             "user": _said_by("user", request),
             "last": self.last,
             "result": "\n".join(part.text for part in parts if isinstance(part, ToolResult)),
-            "model": request.model,
+            "model": asked_model or request.model,
             "tool": {tool.name for tool in request.tools},
             "called": {part.name for part in parts if isinstance(part, ToolCall)},
         }

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 from typing import Self
+from urllib.parse import unquote
 
 import orjson
 from aiohttp import web
@@ -64,10 +65,11 @@ class SimServer:
         if http.path == _COUNT_TOKENS:
             return _json({"input_tokens": estimate_input(request)})
         draw = http.headers.get("x-sim-draw") or next(self._arrivals)
-        return await self._answer(codec, request, Dice(f"{self._seed}/{draw}"))
+        # Behind the proxy, the body's model is the lane's: the rule file's path.
+        facts = Facts(request, unquote(http.headers.get("x-sim-model", "")))
+        return await self._answer(codec, request, facts, Dice(f"{self._seed}/{draw}"))
 
-    async def _answer(self, codec: ClientCodec, request: Request, dice: Dice) -> web.Response:
-        facts = Facts(request)
+    async def _answer(self, codec: ClientCodec, request: Request, facts: Facts, dice: Dice) -> web.Response:
         rule = choose(self._rules, facts, dice)
         if rule is None:
             return _unscripted(
