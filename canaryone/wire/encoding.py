@@ -8,7 +8,7 @@ import orjson
 
 from canaryone.wire.decoding import Prose
 from canaryone.wire.model import Event, Failure, Json, Protocol, Reasoning, Reply, Request, ToolCall
-from canaryone.wire.values import maybe, need
+from canaryone.wire.values import maybe, need, shallow
 
 _SEAL = "c1."
 
@@ -25,7 +25,7 @@ def unseal(token: str) -> Reasoning | None:
         return None
     text, origin, state = orjson.loads(base64.b64decode(token.removeprefix(_SEAL)))
     maybe(origin, str)
-    return Reasoning(need(text, str), origin, maybe(state, dict))
+    return Reasoning(need(text, str), origin, shallow(maybe(state, dict)))
 
 
 def native_state(reasoning: Reasoning, *origins: Protocol) -> Json:

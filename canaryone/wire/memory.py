@@ -66,10 +66,7 @@ def item_id_for(prefix: str, request: Request, index: int) -> str:
 
 def _key(call: ToolCall) -> tuple[str, bytes]:
     # Some providers use the same ids on every turn, and clients respace the arguments.
-    try:
-        return call.id, orjson.dumps([call.name, parse_object(call.arguments)], option=orjson.OPT_SORT_KEYS)
-    except orjson.JSONEncodeError:
-        return call.id, b""
+    return call.id, orjson.dumps([call.name, parse_object(call.arguments)], option=orjson.OPT_SORT_KEYS)
 
 
 def _has_state(part: Part) -> bool:

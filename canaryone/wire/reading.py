@@ -6,7 +6,7 @@ from typing import Any
 from canaryone.wire.memory import Memory
 from canaryone.wire.model import Document, Json, JsonOutput, Request, Role, Tool, WireError
 from canaryone.wire.tools import flat_name
-from canaryone.wire.values import MALFORMED, maybe, need
+from canaryone.wire.values import MALFORMED, maybe, need, shallow
 
 SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -18,9 +18,10 @@ def read_request(
     """Read what all protocols share, let `read` do `fields`, and report every other field as dropped."""
     try:
         request = Request(maybe(body.get("model"), str) or "", [], stream=bool(body.get("stream")))
-        request.sampling = {key: body[key] for key in SAMPLING if body.get(key) is not None}
+        request.sampling = {key: _number(body[key]) for key in SAMPLING if body.get(key) is not None}
         read(request)
         _check_tools(request)
+        shallow(request.output and request.output.schema)
         drop_others(request, body, {"model", "stream", *SAMPLING, *fields})
     except MALFORMED as error:
         fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
@@ -28,6 +29,10 @@ def read_request(
     if memory:
         memory.restore_reasoning(request.messages)
     return request
+
+
+def _number(value: Any) -> float:
+    return value if isinstance(value, float) else need(value, int)
 
 
 def drop_others(request: Request, source: Json, known: Collection[str], prefix: str = "") -> None:

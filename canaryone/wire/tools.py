@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from canaryone.wire.model import Json, Tool, ToolCall
-from canaryone.wire.values import dig, maybe, need, parse_object, to_text
+from canaryone.wire.values import dig, maybe, need, parse_object, shallow, to_text
 
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _DEFAULT_NAMESPACE = "functions"
@@ -26,7 +26,7 @@ def flat_name(name: Any, namespace: Any = None) -> str:
 def function_tool(spec: Json, schema: Any, namespace: str | None = None) -> Tool:
     tool = Tool(flat_name(spec["name"], namespace), maybe(spec.get("description"), str) or "")
     if schema:
-        tool.parameters = need(schema, dict)
+        tool.parameters = shallow(need(schema, dict))
     if tool.name != spec["name"]:
         tool.client_name = spec["name"]
     tool.strict, tool.namespace = maybe(spec.get("strict"), bool), namespace

@@ -11,6 +11,8 @@ T = TypeVar("T")
 # What reading a value of the wrong shape raises. Each reader turns these into its own error, once.
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _MAX_COUNT = 2**40
+_ENVELOPE_DEPTH = 16
+_SURELY_SHALLOW = 400  # Each level of nesting takes two characters, and orjson writes 254 levels.
 
 
 def need(value: Any, kind: type[T]) -> T:
@@ -62,9 +64,20 @@ def to_text(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
+def shallow(value: T) -> T:
+    """orjson reads deeper nesting than it can write, so check whatever is kept to be sent on."""
+    wrapped: Any = value
+    for _ in range(_ENVELOPE_DEPTH):
+        wrapped = [wrapped]
+    orjson.dumps(wrapped)
+    return value
+
+
 def parse_object(text: str) -> Json | None:
     try:
         value = orjson.loads(text)
-    except orjson.JSONDecodeError:
+        if len(text) > _SURELY_SHALLOW:
+            shallow(value)
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         return None
     return value if isinstance(value, dict) else None

@@ -1,4 +1,4 @@
-"""One request that uses every feature, as a client of each protocol writes it; and one shaped like Codex's."""
+"""One request that uses every feature, in each client protocol; and one shaped like Codex's."""
 
 from support.wire import CHAT, MESSAGES, RESPONSES
 

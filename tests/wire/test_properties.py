@@ -1,6 +1,5 @@
 """Round trips, indifference to how bytes are split, and junk. WIRE_FUZZ=N tries N times as many cases."""
 
-import copy
 import os
 import random
 from itertools import groupby, pairwise
@@ -110,7 +109,11 @@ def test_a_conversation_survives_every_protocol_in_turn(request_, protocols):
     assert (turns(carried), carried.tools[0].name, carried.max_tokens) == (turns(request_), "f", 100)
 
 
+# Deeper than orjson can write, though it reads it.
+DEEP = '{"a":' * 300 + "1" + "}" * 300
 JUNK = [
+    DEEP,
+    orjson.Fragment(DEEP),
     None,
     True,
     0,
@@ -151,7 +154,8 @@ def mutated(value, rng):
         if rng.random() < 0.2:
             del holder[key]
         else:
-            holder[key] = copy.deepcopy(rng.choice(JUNK) if rng.random() < 0.7 else other[other_key])
+            new = rng.choice(JUNK) if rng.random() < 0.7 else other[other_key]
+            holder[key] = orjson.Fragment(orjson.dumps(new))
     return value
 
 
@@ -206,7 +210,9 @@ def test_a_damaged_request_is_translated_or_refused(client, body):
     rng, outcomes = random.Random(client), set()
     for _ in range(500 * EFFORT):
         try:
-            request = client_codec_for(client).decode_request(mutated(body, rng), Memory())
+            request = client_codec_for(client).decode_request(
+                orjson.loads(orjson.dumps(mutated(body, rng))), Memory()
+            )
             assert estimate_input(request) >= 0
             assert served(client, Reply([ToolCall("a", "f", "{}")]), True, request)
             outcomes.add(

@@ -289,7 +289,7 @@ def test_an_endless_stream_is_refused_at_the_limit(monkeypatch):
 
 
 def test_converse_without_botocore_names_the_extra():
-    code = "import sys; sys.modules['botocore'] = None; from canaryone.wire.codec import codec_for as c; c('bedrock-converse')"
+    code = "import sys; sys.modules['botocore'] = None; import canaryone.wire.converse"
     last_line = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stderr.splitlines()[-1]

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from canaryone.wire.decoding import Decoder, PendingCall, dollars, reported_cost
 from canaryone.wire.failures import read_failure
 from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Stop, Text, Usage
-from canaryone.wire.values import count, dig, label, maybe, need, objects, parse_object, present, to_text
+from canaryone.wire.tools import custom_arguments
+from canaryone.wire.values import count, dig, label, maybe, need, objects, parse_object, present, shallow
 
 
 class ChatDecoder(Decoder):
@@ -86,9 +87,9 @@ class ChatDecoder(Decoder):
             self._state["echo"] = True
         self._emit(Reasoning, text or message.get("reasoning"))
         if details := message.get("reasoning_details"):
-            self._state.setdefault("details", []).extend(objects(details))
+            self._state.setdefault("details", []).extend(objects(shallow(details)))
         if extra := message.get("extra_content"):
-            self._state["extra"] = extra
+            self._state["extra"] = shallow(extra)
 
     def _read_extras(self, message: Json, whole: bool) -> None:
         self._emit(Refusal, message.get("refusal"))
@@ -107,7 +108,7 @@ class ChatDecoder(Decoder):
         spec = fragment.get("function") or fragment.get("custom") or {}
         name, arguments = maybe(spec.get("name"), str), spec.get("arguments")
         if whole and "input" in spec:
-            arguments = to_text({"input": spec["input"]})
+            arguments = custom_arguments(spec["input"])
         call = self._calls.get(index)
         if index is None and call_id:
             call = self._calls.get(call_id, call)
@@ -120,7 +121,7 @@ class ChatDecoder(Decoder):
         self._calls[index] = self._calls[call.id] = self._calls[None] = call
         if extra := fragment.get("extra_content"):
             # By position, since Gemini's ids can be empty.
-            self._state.setdefault("call_extras", {})[str(len(self._pending) - 1)] = extra
+            self._state.setdefault("call_extras", {})[str(len(self._pending) - 1)] = shallow(extra)
 
     def _flush_state(self) -> None:
         state, self._state = self._state, {}

@@ -22,7 +22,7 @@ from canaryone.wire.model import (
 from canaryone.wire.values import present
 
 _SAMPLING = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")
-_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def encode_request(request: Request, dialect: Dialect = PLAIN) -> tuple[Json, list[str]]:
@@ -144,7 +144,7 @@ def _assistant(turn: Message, dialect: Dialect, changes: list[str]) -> Json:
         message["tool_calls"] = calls
     _return_reasoning(message, thoughts, dialect, changes)
     if dialect.thought_signatures and calls and "extra_content" not in calls[0]:
-        calls[0]["extra_content"] = message.get("extra_content") or _STAND_IN_SIGNATURE
+        calls[0]["extra_content"] = message.get("extra_content") or STAND_IN_SIGNATURE
         if "extra_content" not in message:
             changes.append("sent a stand-in for a missing thought signature")
     return message

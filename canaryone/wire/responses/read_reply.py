@@ -6,7 +6,7 @@ from canaryone.wire.decoding import Decoder, PendingCall, Prose, reported_cost
 from canaryone.wire.failures import read_failure
 from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Stop, Text, Usage
 from canaryone.wire.responses.read_request import CALLS, call_parts, reasoning_text
-from canaryone.wire.values import count, dig, label, maybe, need, objects
+from canaryone.wire.values import count, dig, label, maybe, need, objects, shallow
 
 _DELTAS: dict[str, Prose] = {
     "response.output_text.delta": Text,
@@ -98,7 +98,7 @@ class ResponsesDecoder(Decoder):
                 self._read_content(part)
         elif kind == "reasoning":
             self._catch_up(Reasoning, reasoning_text(item))
-            self._emit_state(item)
+            self._emit_state(shallow(item))
         elif kind in CALLS and item.get("execution") != "server":
             name, arguments = call_parts(item)
             call = PendingCall(item.get("call_id"), name)

@@ -19,7 +19,7 @@ from canaryone.wire.model import (
     ToolResult,
 )
 from canaryone.wire.tools import custom_arguments, custom_tool, flat_name, function_tool
-from canaryone.wire.values import maybe, need, objects, to_text
+from canaryone.wire.values import maybe, need, objects, shallow, to_text
 
 CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 _FIELDS = (
@@ -124,7 +124,7 @@ def reasoning_text(item: Json) -> str:
 
 def _reasoning(item: Json, memory: Memory) -> Reasoning:
     if token := maybe(item.get("encrypted_content"), str):
-        return unseal(token) or Reasoning(reasoning_text(item), "openai-responses", item)
+        return unseal(token) or Reasoning(reasoning_text(item), "openai-responses", shallow(item))
     stored = memory.item(item.get("id") or "")
     return stored if isinstance(stored, Reasoning) else Reasoning(reasoning_text(item))
 
