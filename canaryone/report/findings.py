@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 from canaryone.report import words
 from canaryone.report.headline import flagged, subject
-from canaryone.report.result import CellResult, LaneResult, Result, Tally
+from canaryone.report.result import CellResult, LaneResult, Result, Standing, Tally
+from canaryone.report.standings import severity
 from canaryone.store.manifest import Blame, Comparison
 
+MOST_APART = 4
+"""With more cells than this that did not always pass, they are summed up by lane."""
 MOST_REASONS = 3
 LONGEST_REASON = 300
 
@@ -28,9 +31,16 @@ class Finding:
 def troubled(result: Result) -> list[CellResult | LaneResult]:
     """What a reader should look at, worst first."""
     if not result.compared:
-        return [cell for cell in result.cells if cell.passes < cell.runs or (cell.errors and not cell.runs)]
+        cells = [cell for cell in result.cells if _fell_short(cell)]
+        lanes = sorted(filter(_fell_short, result.lanes), key=severity)
+        # One weak lane would otherwise fill the list, with the same words for each of its tasks.
+        return [*lanes] if len(cells) > MOST_APART and len(result.lanes) > 1 else [*cells]
     stuck = [cell for cell in result.cells if cell.verdict == "incomplete" and cell.errors]
     return [*flagged(result, "fail"), *flagged(result, "warn"), *stuck]
+
+
+def _fell_short(standing: Standing) -> bool:
+    return standing.passes < standing.runs or (standing.errors > 0 and standing.verdict == "incomplete")
 
 
 def heading(result: Result) -> str:
@@ -47,9 +57,16 @@ def explain(result: Result, standing: CellResult | LaneResult) -> Finding:
         reasons = _commonest([*standing.error_reasons, *standing.reasons])
         return Finding(standing, f"did not finish: {so_far}{errors}", [], reasons)
     if comparison is None:
-        return Finding(standing, f"passed {words.rate(standing.rate)}", [], _commonest(standing.reasons))
+        weakest = _weakest(result, standing.lane) if isinstance(standing, LaneResult) else []
+        return Finding(standing, f"passed {words.rate(standing.rate)}", weakest, _commonest(standing.reasons))
     evidence = [*_evidence(result, standing, comparison), *_changed(result, standing)]
     return Finding(standing, _statement(comparison), evidence, _commonest(standing.reasons))
+
+
+def _weakest(result: Result, lane: str) -> list[str]:
+    cells = [cell for cell in result.cells if cell.lane == lane and cell.passes < cell.runs]
+    tasks = [f"{cell.task} ({cell.passes}/{cell.runs})" for cell in cells]
+    return [f"Worst tasks: {words.listing(tasks)}"] if tasks else []
 
 
 def _commonest(reasons: list[Tally]) -> list[Tally]:

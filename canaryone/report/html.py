@@ -13,7 +13,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from canaryone import __version__
-from canaryone.judge.score import WARN_BELOW
 from canaryone.report import charts, findings, ranking, tables, words
 from canaryone.report.details import trial_details
 from canaryone.report.result import CellResult, Result, TrialResult
@@ -41,7 +40,7 @@ def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
         lstrip_blocks=True,
         optimized=False,
     )
-    environment.filters["prose"] = _prose
+    environment.filters.update(prose=_prose, unbroken=_unbroken)
     environment.globals.update(
         words=words, tables=tables, findings=findings, charts=charts, quality=ranking.quality
     )
@@ -59,7 +58,7 @@ def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
         script=Markup(script),
-        rows=_embedded([_trial_row(trial) for trial in result.trials]),
+        rows=_embedded(_trial_rows(result)),
         details=_embedded(trial_details(run, trials) | {"tasks": _task_texts(result)}),
     )
 
@@ -85,6 +84,12 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(words.safe(text, LONGEST_TEXT)))))
 
 
+def _unbroken(text: str) -> Markup:
+    """Keep short names and ranges from being split at their dashes."""
+    pattern = r"(?<!\S)(?=\S*[-–])\S{1,20}(?!\S)"
+    return Markup(re.sub(pattern, r'<span class="unbroken">\g<0></span>', str(escape(words.safe(text)))))
+
+
 def _grid(result: Result) -> dict[str, dict[str, CellResult]]:
     """By task, then lane. Tasks with the worst cells come first."""
     grid: dict[str, dict[str, CellResult]] = {}
@@ -100,28 +105,31 @@ def _task_texts(result: Result) -> dict[str, str]:
     }
 
 
-def _trial_row(trial: TrialResult) -> dict[str, Any]:
+def _trial_rows(result: Result) -> list[dict[str, Any]]:
+    """Those of the worst cells first."""
+    places = {(cell.task, cell.lane): place for place, cell in enumerate(result.cells)}
+    decimals = words.usd_decimals(trial.cost_usd for trial in result.trials)
+    trials = sorted(result.trials, key=lambda trial: places[trial.task, trial.lane])
+    return [_trial_row(trial, decimals) for trial in trials]
+
+
+def _trial_row(trial: TrialResult, decimals: int) -> dict[str, Any]:
     """A figure is a pair: what it sorts by, and its text."""
-    doubtful = (trial.narrated and trial.status == "pass") or (
-        trial.judge is not None and trial.judge < WARN_BELOW
-    )
-    remarks = [
-        trial.reason and words.safe(trial.reason, LONGEST_REASON),
-        trial.narrated and "called none of its tools",
-        trial.tampered and "changed protected files",
-        trial.estimated and "usage estimated",
-    ]
+    remarks = {
+        words.safe(trial.reason or "", LONGEST_REASON): trial.reason,
+        "called none of its tools": trial.narrated,
+        "changed protected files": trial.tampered,
+        "usage estimated": trial.estimated,
+    }
+    judge = tables.judge_text(trial.judge, trial.narrated and trial.status == "pass")
     return {
         "id": trial.id,
         "task": trial.task,
         "lane": trial.lane,
         "status": trial.status,
-        "remark": "; ".join(remark for remark in remarks if isinstance(remark, str)),
+        "remark": "; ".join(remark for remark, applies in remarks.items() if applies),
         "calls": [trial.calls, str(trial.calls)],
-        "cost": [trial.cost_usd, words.usd(trial.cost_usd)],
-        "judge": [
-            trial.judge,
-            words.NOTHING if trial.judge is None else words.score(trial.judge) + " ⚠" * doubtful,
-        ],
+        "cost": [trial.cost_usd, words.usd(trial.cost_usd, decimals)],
+        "judge": [trial.judge, words.NOTHING if trial.judge is None else judge],
         "time": [trial.duration_s, words.duration(trial.duration_s)],
     }

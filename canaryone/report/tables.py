@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from canaryone.judge.score import WARN_BELOW
 from canaryone.report import words
@@ -36,7 +36,7 @@ class Table:
     title: str
     columns: Sequence[Column]
     rows: Sequence[Row]
-    footnotes: Sequence[str] = field(default=())
+    footnotes: Sequence[str] = ()
 
     def without_empty_columns(self) -> "Table":
         kept = [
@@ -56,9 +56,9 @@ def verdict_word(result: Result, verdict: str) -> str:
     return verdict if result.compared else _COUNTS[verdict]
 
 
-def judge_text(standing: Standing) -> str:
-    doubtful = standing.narrated or (standing.judge is not None and standing.judge < WARN_BELOW)
-    return words.score(standing.judge) + (" ⚠" if doubtful else "")
+def judge_text(score: float | None, narrated_passes: int) -> str:
+    doubtful = narrated_passes or (score is not None and score < WARN_BELOW)
+    return words.score(score) + (" ⚠" if doubtful else "")
 
 
 def model_of(lane: LaneResult) -> str:
@@ -74,8 +74,15 @@ def provider_of(lane: LaneResult) -> str:
     return f"{hosts} ⚠" if lane.traffic.mixed_hosts else lane.provider or hosts or words.NOTHING
 
 
-def per_pass(standing: Standing, amount: float | None) -> str:
-    return words.usd(amount) if standing.passes else "no pass"
+def per_pass(standing: Standing, decimals: int | None = None) -> tuple[str, str]:
+    """Plain, then weighted."""
+    if not standing.passes:
+        return ("no pass", "no pass") if standing.runs else (words.NOTHING, words.NOTHING)
+    return words.usd(standing.usd_per_pass, decimals), words.usd(standing.weighted_usd_per_pass, decimals)
+
+
+def lane_decimals(result: Result) -> int:
+    return words.usd_decimals(lane.usd_per_pass for lane in result.lanes)
 
 
 def leaderboard(result: Result) -> Table:
@@ -84,21 +91,26 @@ def leaderboard(result: Result) -> Table:
         *(Column(title, literal=True, aside=True) for title in ("model", "provider", "router")),
         *_FIGURES,
     ]
+    decimals = lane_decimals(result)
     rows = [
-        Row([lane.lane, model_of(lane), provider_of(lane), lane.router or words.NOTHING, *_figures(lane)])
+        Row(
+            [
+                lane.lane,
+                model_of(lane),
+                provider_of(lane),
+                lane.router or words.NOTHING,
+                *_figures(lane, decimals),
+            ]
+        )
         for lane in result.lanes
     ]
     return Table("Lanes", columns, rows)
 
 
-def _figures(standing: Standing) -> list[str]:
-    return [
-        words.rate(standing.rate),
-        _nonzero(standing.errors),
-        per_pass(standing, standing.usd_per_pass),
-        judge_text(standing),
-        per_pass(standing, standing.weighted_usd_per_pass),
-    ]
+def _figures(standing: Standing, decimals: int | None = None) -> list[str]:
+    plain, weighted = per_pass(standing, decimals)
+    judge = judge_text(standing.judge, standing.narrated)
+    return [words.rate(standing.rate), _nonzero(standing.errors), plain, judge, weighted]
 
 
 def verdicts(result: Result, most_cells: int | None) -> Table:
@@ -165,8 +177,8 @@ def _left_out(result: Result, most_cells: int | None) -> list[str]:
 def _legend(result: Result, table: Table) -> list[str]:
     titles = [column.title for column in table.columns]
     meanings = {
-        "Ranges are 95% intervals.": "now" in titles,
-        "Catches is the smallest fall that would probably have failed.": "catches" in titles,
+        "Ranges are 95% intervals; a lane's weighs its tasks equally.": "now" in titles,
+        "Catches is the smallest fall that this run would probably have caught.": "catches" in titles,
         "Cost is weighted $/pass from a cold cache, now ÷ snapshot.": "cost" in titles,
         "Flaky means that its baseline is too weak to fail alone.": result.compared
         and any(row.verdict == "flaky" for row in table.rows),
@@ -193,11 +205,11 @@ def speed(result: Result) -> Table:
             )
         ),
     ]
-    rows = [Row([lane.lane, *speed_texts(lane)]) for lane in result.lanes if lane.traffic.calls]
+    rows = [Row([lane.lane, *_speed_texts(lane)]) for lane in result.lanes if lane.traffic.calls]
     return Table("Speed (median and p95 per call)", columns, rows).without_empty_columns()
 
 
-def speed_texts(lane: LaneResult) -> list[str]:
+def _speed_texts(lane: LaneResult) -> list[str]:
     traffic = lane.traffic
     return [
         *_times(traffic.ttft_ms),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from canaryone.gate import Interval, Rate
 
@@ -16,9 +16,11 @@ def safe(text: str, limit: int | None = None) -> str:
     """One line on which neither a terminal nor a job log acts. Control characters are spelled out."""
     if limit is not None and len(text) > limit:
         text = text[: limit - 1] + "…"
-    text = re.sub(r"[\t\r\n]+", " ", text).strip()
-    text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-    return defuse(text.replace("##[", "## ["))
+    if not text.isprintable():
+        text = re.sub(r"[\t\r\n]+", " ", text)
+        text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    # GitHub's older form of a command is found anywhere in a line.
+    return defuse(text.strip().replace("##[", "## ["))
 
 
 def defuse(line: str) -> str:
@@ -26,15 +28,22 @@ def defuse(line: str) -> str:
     return line.replace("::", "\\::", 1) if line.lstrip().startswith("::") else line
 
 
-def usd(amount: float | None) -> str:
+def usd(amount: float | None, decimals: int | None = None) -> str:
     """Three significant digits below a dollar, so that a small cost never reads as free."""
     if amount is None:
         return UNKNOWN
     if amount <= 0:
         return "$0"
-    decimals = max(2, 2 - math.floor(math.log10(float(f"{amount:.3g}"))))
-    whole, fraction = f"{amount:,.{decimals}f}".split(".")
+    if decimals:
+        return f"${amount:,.{decimals}f}"
+    whole, fraction = f"{amount:,.{usd_decimals([amount])}f}".split(".")
     return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+def usd_decimals(amounts: Iterable[float | None]) -> int:
+    """Enough for the smallest, so that a column of amounts lines up."""
+    smallest = min((amount for amount in amounts if amount and amount > 0), default=1)
+    return max(2, 2 - math.floor(math.log10(float(f"{smallest:.3g}"))))
 
 
 def points(share: float) -> int:

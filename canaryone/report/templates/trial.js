@@ -74,7 +74,7 @@ function drawScore({ score, unjudged }) {
   return JUDGE_PARTS.map((name) => {
     const { points, evidence } = score[name];
     const meter = Object.assign(make("meter"), { max: 25, value: points, ariaLabel: name });
-    return make("div.part", make("b", name), meter, make("span", `${Math.round(points)}/25`), make("p.quiet", evidence));
+    return make("div.judged", make("b", name), meter, make("span", `${Math.round(points)}/25`), make("p.quiet", evidence));
   });
 }
 

@@ -1,6 +1,6 @@
 // The list of trials, the ways into it from the rest of the page, and the viewer.
 
-const PAGE = 25;
+const PAGE = 15;
 const STATUS_ORDER = ["fail", "error", "pass"];
 const FILTERS = ["status", "task", "lane"];
 const statusRank = (trial) => STATUS_ORDER.indexOf(trial.status);
@@ -127,7 +127,7 @@ function watchHeatmap(table) {
 
 function watchList() {
   for (const name of ["search", ...FILTERS]) byId(name).addEventListener("input", () => filterTrials());
-  byId("more").addEventListener("click", () => listMore(8 * PAGE));
+  byId("more").addEventListener("click", () => listMore(10 * PAGE));
   onSort(byId("trial-list"), (column, direction) => {
     trials.sort(ordering(SORT_KEYS[column], direction));
     filterTrials();
