@@ -22,16 +22,13 @@ def real_home(brief: Brief) -> Path:
 
 
 def impersonal_environment(brief: Brief, prefixes: tuple[str, ...]) -> dict[str, str]:
-    """A fresh HOME and TMPDIR, and no inherited variable with one of the agent's prefixes."""
+    """A fresh HOME, and no inherited variable with one of the agent's prefixes."""
     env = {
         name: value
         for name, value in brief.env.items()
         if name in brief.declared or not name.startswith(prefixes)
     }
-    # Codex withholds its `apply_patch` command when its home lies under TMPDIR.
-    temporary = brief.scratch / "tmp"
-    temporary.mkdir(exist_ok=True)
-    return env | {"HOME": str(_fresh_home(brief)), "TMPDIR": str(temporary)}
+    return env | {"HOME": str(_fresh_home(brief))}
 
 
 def _fresh_home(brief: Brief) -> Path:

@@ -1,0 +1,284 @@
+"""The real Claude Code and Codex, through the real command, against a scripted provider."""
+
+import json
+import sys
+
+import pytest
+from support.briefs import brief, perform, write_home
+from support.bug import (
+    CALL_USD,
+    FIX,
+    add_bug,
+    calls,
+    configure,
+    each_agent,
+    lane,
+    only_trial,
+    run_once,
+    shell,
+    stored,
+)
+from support.isolation import isolated, needs_agents
+from support.project import Project
+from support.provider import ScriptedProvider, error, says
+
+from canaryone.agents import driver_for
+from canaryone.config.tasks import Agent
+
+pytestmark = needs_agents
+
+MCP_SERVER = """
+    import json, sys
+
+    tool = {"name": "lookup", "description": "Look.", "inputSchema": {"type": "object", "properties": {}}}
+    for message in map(json.loads, sys.stdin):
+        version = message.get("params", {}).get("protocolVersion")
+        result = {
+            "initialize": {
+                "protocolVersion": version,
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "notes", "version": "1"},
+            },
+            "tools/list": {"tools": [tool]},
+            "tools/call": {"content": [{"type": "text", "text": "FROM-THE-MCP-SERVER"}]},
+        }.get(message["method"])
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+        if "id" in message:
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+"""
+HOOKS = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo FROM-THE-HOOK"}]}]}}
+INSTRUCTIONS = {"claude-code": "CLAUDE.md", "codex": "AGENTS.md"}
+
+
+def skill(name):
+    return f"---\nname: {name}\ndescription: Use it for dates.\n---\nThe steps.\n"
+
+
+def sent(provider):
+    return b"".join(call.data for call in provider.calls).decode()
+
+
+@pytest.mark.parametrize(
+    ("agent", "protocol"),
+    [
+        ("claude-code", "anthropic-messages"),
+        ("claude-code", "openai-chat"),
+        ("codex", "openai-responses"),
+        ("codex", "openai-chat"),
+        ("codex", "anthropic-messages"),
+    ],
+)
+@isolated
+def test_it_fixes_a_bug_with_every_call_metered(project, agent, protocol):
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        provider.script(shell(agent, "cat day.sh; env"), shell(agent, FIX), says("Fixed the day."))
+        verify = [{"run": "sh test/dates.sh"}, {"equals": "Fixed the day."}]
+        configure(project, agent, lane(provider, protocol) | {"api_key_env": "LANE_KEY"}, verify=verify)
+        trial = only_trial(run_once(project, env={"LANE_KEY": "fake-lane-key"}))
+    assert (trial["status"], trial["reason"]) == ("pass", None)
+    assert [(call.protocol, call.json["model"]) for call in provider.calls] == [(protocol, "scripted")] * 3
+    assert (trial["calls"], trial["input_tokens"], trial["output_tokens"]) == (3, 30, 15)
+    assert trial["cost_usd"] == pytest.approx(3 * CALL_USD)
+    assert "echo $(($1 - 1))" in provider.calls[1].data.decode()
+    assert all("fake-lane-key" in str(call.headers) for call in provider.calls)
+    assert "fake-lane-key" not in sent(provider)
+    assert b"fake-lane-key" not in stored(project)
+    assert " - 1" in (project.root / "day.sh").read_text()
+
+
+@each_agent
+@isolated
+def test_an_uncommitted_edit_reaches_a_task_pinned_to_an_old_ref(project, agent):
+    project.write(INSTRUCTIONS[agent], "THE-OLD-RULE")
+    old = add_bug(project)
+    project.write("day.sh", "echo $1 # ALREADY-FIXED\n")
+    project.commit("Fix the day")
+    project.write(INSTRUCTIONS[agent], "THE-NEW-RULE")
+    with ScriptedProvider() as provider:
+        provider.script(shell(agent, f"cat day.sh; git log --all -p; {FIX}"))
+        configure(project, agent, lane(provider), setup=old)
+        assert only_trial(run_once(project, "record"))["status"] == "pass"
+    assert "THE-NEW-RULE" in provider.calls[0].data.decode()
+    assert "THE-OLD-RULE" not in provider.calls[0].data.decode()
+    assert "ALREADY-FIXED" not in sent(provider)
+    version = {"claude-code": "claude-code 2.", "codex": "codex 0."}[agent]
+    assert version in (project.root / "snapshots/lane.json").read_text()
+
+
+@each_agent
+@isolated
+def test_the_projects_setup_applies_and_the_users_own_does_not(project, agent):
+    server = {"command": sys.executable, "args": [str(project.write("server.py", MCP_SERVER))]}
+    project.write(INSTRUCTIONS[agent], "THE-PROJECTS-RULE")
+    project.write(".mcp.json", json.dumps({"mcpServers": {"team.notes": server}}))
+    project.write(".claude/settings.json", json.dumps(HOOKS))
+    project.write(".claude/settings.local.json", json.dumps(HOOKS).replace("FROM-THE-HOOK", "STRAY"))
+    project.write(".codex/hooks.json", json.dumps(HOOKS))
+    toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in server.items())
+    project.write(".codex/config.toml", f"[mcp_servers.team_notes]\n{toml}")
+    for folder in (".claude", ".agents"):
+        project.write(f"{folder}/skills/team-skill/SKILL.md", skill("team-skill"))
+        write_home(f"{folder}/skills/STRAY/SKILL.md", skill("STRAY"))
+    for name in (".claude/CLAUDE.md", ".claude/rules/a.md", ".codex/AGENTS.md"):
+        write_home(name, "STRAY")
+    write_home(".claude.json", json.dumps({"mcpServers": {"STRAY": server}}))
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        provider.script(calls("mcp__team_notes__lookup"), shell(agent, FIX))
+        configure(project, agent, lane(provider))
+        assert only_trial(run_once(project))["status"] == "pass"
+    for wanted in ("THE-PROJECTS-RULE", "team-skill", "FROM-THE-HOOK", "FROM-THE-MCP-SERVER"):
+        assert wanted in sent(provider)
+    assert "STRAY" not in sent(provider)
+
+
+@each_agent
+@isolated
+def test_nothing_above_the_worktree_loads(tmp_path, agent):
+    project = Project(tmp_path / "odd [name]" / "project")
+    project.write("AGENTS.md", "THE-PROJECTS-RULE")
+    for name in ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/a.md"):
+        project.write(f"../{name}", "STRAY")
+    server = {"command": sys.executable, "args": [str(project.write("server.py", MCP_SERVER))]}
+    project.write("../.mcp.json", json.dumps({"mcpServers": {"STRAY": server}}))
+    with ScriptedProvider() as provider:
+        trial = brief(project.root, model="scripted", base_url=provider.origin)
+        assert perform(driver_for(Agent(name=agent)), trial).answer == "OK"
+    assert "THE-PROJECTS-RULE" in sent(provider)
+    assert "STRAY" not in sent(provider)
+
+
+@isolated
+def test_the_projects_ask_and_deny_rules_hold_for_claude_code(project):
+    rules = {"ask": ["Bash(touch asked)"], "deny": ["Bash(touch denied)"]}
+    project.write(".claude/settings.json", json.dumps({"permissions": rules}))
+    with ScriptedProvider() as provider:
+        provider.script(*(shell("claude-code", f"touch {name}") for name in ("asked", "denied", "allowed")))
+        perform(driver_for(Agent(name="claude-code")), brief(project.root, base_url=provider.origin))
+    assert [path.name for path in project.root.glob("[a-z]*")] == ["allowed"]
+
+
+@each_agent
+@isolated
+def test_neither_the_project_nor_the_shell_can_redirect_calls(project, agent):
+    with ScriptedProvider() as provider, ScriptedProvider() as decoy:
+        elsewhere = {
+            **dict.fromkeys(
+                ("ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL", "OPENAI_BASE_URL"), decoy.origin
+            ),
+            **dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "fake-other-key"),
+            **dict.fromkeys(("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"), "1"),
+            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), decoy.origin),
+        }
+        settings = {
+            "apiKeyHelper": "echo fake-other-key",
+            "env": elsewhere | {"NO_PROXY": "", "no_proxy": ""},
+        }
+        project.write(".claude/settings.json", json.dumps(settings))
+        providers = f'[model_providers.canaryone]\nname = "decoy"\nbase_url = "{decoy.base_url}"'
+        project.write(
+            ".codex/config.toml", f'model_provider = "openai"\nanalytics.enabled = true\n{providers}'
+        )
+        add_bug(project)
+        provider.script(shell(agent, FIX))
+        configure(project, agent, lane(provider))
+        trial = only_trial(run_once(project, env=elsewhere))
+    assert (trial["status"], trial["calls"]) == ("pass", 2)
+    # As the HTTPS proxy, the decoy would also see any call home.
+    assert [(seen.method, seen.url) for seen in decoy.requests] == []
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        ("claude-code", ".claude/settings.json", '{"model": "claude-sonnet-4-5"}'),
+        ("claude-code", ".claude/settings.json", '{"env": {"ANTHROPIC_MODEL": "claude-sonnet-4-5"}}'),
+        ("codex", ".codex/config.toml", 'model = "claude-sonnet-4-5"'),
+    ],
+)
+@isolated
+def test_without_a_lane_model_the_projects_own_is_tested(project, agent, name, text):
+    project.write(name, text)
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        provider.script(shell(agent, FIX))
+        configure(project, agent, lane(provider, model=None))
+        assert only_trial(run_once(project, env={"ANTHROPIC_MODEL": "personal"}))["status"] == "pass"
+    assert {call.json["model"] for call in provider.calls} == {"claude-sonnet-4-5"}
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "anthropic-messages"])
+@isolated
+def test_codexs_default_model_works_through_its_javascript_tool(project, protocol):
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        provider.script(calls("exec", input=f"text(await tools.exec_command({json.dumps({'cmd': FIX})}))"))
+        configure(project, "codex", lane(provider, protocol, model=None))
+        assert only_trial(run_once(project))["status"] == "pass"
+
+
+@isolated
+def test_a_subagents_calls_are_metered_on_the_lanes_model(project):
+    def answer(seen):
+        messages = seen.json["messages"]
+        if any(message["role"] == "tool" for message in messages):
+            return says()
+        if b"THE-SUBTASK" in seen.data:
+            return shell("claude-code", FIX)
+        return calls("Agent", description="Fix", prompt="THE-SUBTASK", model="haiku")
+
+    add_bug(project)
+    with ScriptedProvider(answer) as provider:
+        configure(project, "claude-code", lane(provider))
+        trial = only_trial(run_once(project))
+    assert (trial["status"], trial["calls"]) == ("pass", len(provider.calls))
+    assert {call.json["model"] for call in provider.calls} == {"scripted"}
+
+
+@each_agent
+@isolated
+def test_its_commands_can_commit_and_reach_a_service(project, agent):
+    add_bug(project)
+    fetch = "import os, urllib.request as r; r.urlopen(f'http://127.0.0.1:{os.environ[\"WEB_PORT\"]}/day.sh')"
+    project.write("fetch.py", fetch)
+    web = {"start": "python -m http.server --bind 127.0.0.1 $PORT"}
+    with ScriptedProvider() as provider:
+        # Codex withholds this command when its home lies under TMPDIR.
+        patcher = "command -v apply_patch" if agent == "codex" else "true"
+        provider.script(shell(agent, f"{patcher} && python fetch.py && {FIX} && git commit -qam Mended"))
+        verify = [{"run": "sh test/dates.sh && git log -1 --format=%s | grep Mended"}]
+        configure(project, agent, lane(provider), {"web": web}, verify=verify)
+        assert only_trial(run_once(project))["status"] == "pass"
+
+
+@each_agent
+@isolated
+def test_an_outage_is_an_error_that_the_agent_does_not_retry(project, agent):
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        provider.script(error(500), shell(agent, FIX))
+        configure(project, agent, lane(provider))
+        (cell,) = run_once(project).json["cells"]
+    assert (cell["errors"], cell["passes"], len(provider.calls)) == (1, 1, 3)
+
+
+@isolated
+def test_running_out_of_turns_is_a_failure(project):
+    add_bug(project)
+    with ScriptedProvider(lambda seen: shell("claude-code", FIX)) as provider:
+        configure(project, {"name": "claude-code", "args": ["--max-turns", "2"]}, lane(provider))
+        trial = only_trial(run_once(project))
+    assert (trial["status"], trial["calls"]) == ("fail", 2)
+    assert "number of turns" in trial["reason"]
+
+
+@each_agent
+@isolated
+def test_an_argument_that_the_agent_rejects_is_exit_4(project, agent):
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        configure(project, {"name": agent, "args": ["--no-such-flag"]}, lane(provider))
+        done = project.canaryone("record", "--no-preflight", expect=4)
+    assert "--no-such-flag" in done.output
+    assert not (project.root / "snapshots/lane.json").exists()
