@@ -69,7 +69,25 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
         self._stop_reading_at = float("inf")
 
-    def start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
+    @asynccontextmanager
+    async def running(
+        self,
+        command: str | list[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: bytes = b"",
+        merged: bool = True,
+    ) -> AsyncIterator[None]:
+        """Run a shell line or a program. On leaving, however that happens, its whole tree is dead."""
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        try:
+            await to_the_end(self._start, words, cwd, env, stdin, merged)
+            self.exited = in_thread(self._wait)
+            yield
+        finally:
+            await to_the_end(self._end)
+
+    def _start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
         # From a file, input cannot block us on a child that never reads it.
         with tempfile.TemporaryFile() as source:
             source.write(stdin)
@@ -91,10 +109,10 @@ class Child:
         self._reader = threading.Thread(target=self._read, args=(self._process,), daemon=True)
         self._reader.start()
 
-    def wait(self) -> int:
+    def _wait(self) -> int:
         return self._process.wait() if self._process else 126
 
-    def end(self) -> None:
+    def _end(self) -> None:
         if self._process:
             process_tree.end_command(self._mark, self._process.pid)
             # The pipes close with the tree, unless one was handed to a process that is not ours.
@@ -122,21 +140,6 @@ class Child:
             pipe.close()
 
 
-@asynccontextmanager
-async def started(
-    command: str | list[str], *, cwd: Path, env: Mapping[str, str], stdin: bytes = b"", merged: bool = False
-) -> AsyncIterator[Child]:
-    """Run a shell line or a program. On leaving, however that happens, its whole tree is dead."""
-    words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-    child = Child()
-    try:
-        await to_the_end(child.start, words, cwd, env, stdin, merged)
-        child.exited = in_thread(child.wait)
-        yield child
-    finally:
-        await to_the_end(child.end)
-
-
 async def run_process(
     command: str | list[str],
     *,
@@ -148,8 +151,8 @@ async def run_process(
     merged: bool = False,
 ) -> Ended:
     """`uncounted` gives the seconds so far that do not count. `merged` sends stderr to stdout, in order."""
-    began = time.monotonic()
-    async with started(command, cwd=cwd, env=env, stdin=stdin, merged=merged) as child:
+    child, began = Child(), time.monotonic()
+    async with child.running(command, cwd, env, stdin, merged):
         while not child.exited.done() and (left := timeout + uncounted() - (time.monotonic() - began)) > 0:
             await asyncio.wait([child.exited], timeout=max(left, 0.01))
         returncode = child.exited.result() if child.exited.done() else None

@@ -42,7 +42,7 @@ class _Alarm:
 
 
 async def search(pattern: str, text: str, timeout: float) -> bool | None:
-    """None if the search did not finish. Nearly all are over at once; the rest get a process to be killed in."""
+    """None if the search did not finish. One that is not over at once gets a process to be killed in."""
     if len(text) <= _QUICK_CHARACTERS and threading.current_thread() is threading.main_thread():
         try:
             return _Alarm().search(re.compile(pattern), text)

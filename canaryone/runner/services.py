@@ -11,7 +11,7 @@ from pathlib import Path
 
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
-from canaryone.runner.processes import Child, excerpt, how_it_ended, run_process, started
+from canaryone.runner.processes import Child, excerpt, how_it_ended, run_process
 from canaryone.runner.threads import to_the_end, uncancelled
 from canaryone.workspace import SetupFailed
 
@@ -62,20 +62,19 @@ class _Server:
     masker: Masker
     remarks: bytes = b""
     """What `ready` and `stop` had to say, for the end of the log."""
+    stopped: bool = False
 
     @asynccontextmanager
     async def serving(self, log: Path) -> AsyncIterator[None]:
-        child = None
-        try:
-            async with started(self.service.start, cwd=self.cwd, env=self.env, merged=True) as child:
-                try:
-                    if not (problem := await self._until_ready(child)):
-                        yield
-                finally:
-                    await uncancelled(asyncio.ensure_future(self._stop()))
-        finally:
-            if child:
-                await to_the_end(self._save, child, log)
+        child = Child()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(to_the_end, self._save, child, log)
+            # `stop` belongs before the kill, but is owed even if a cancellation comes during the start.
+            stack.push_async_callback(self._stop)
+            await stack.enter_async_context(child.running(self.service.start, self.cwd, self.env))
+            stack.push_async_callback(self._stop)
+            if not (problem := await self._until_ready(child)):
+                yield
         if problem:
             raise SetupFailed(
                 f"Service {self.name} {problem}. Check its `start` and `ready`; the log is {log.name}.\n"
@@ -107,8 +106,11 @@ class _Server:
         return True
 
     async def _stop(self) -> None:
-        if self.service.stop:
-            await self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S)
+        if self.service.stop and not self.stopped:
+            self.stopped = True
+            await uncancelled(
+                asyncio.ensure_future(self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S))
+            )
 
     async def _succeeds(self, key: str, command: str, timeout: float) -> bool:
         ended = await run_process(command, cwd=self.cwd, env=self.env, timeout=timeout, merged=True)

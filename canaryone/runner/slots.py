@@ -112,7 +112,10 @@ class Workspaces:
             await to_the_end(self._idle.pop()[1].remove)
         key, worktree = self._take(start)
         try:
-            await to_the_end(worktree.reset) if key == start.key else await self._load(worktree, start)
+            if key == start.key:
+                await to_the_end(worktree.reset)
+            else:
+                await self._load(worktree, start)
             return worktree, await to_the_end(worktree.environment, self._env)
         except (PermissionError, GitFailed) as error:
             await to_the_end(worktree.remove)

@@ -93,8 +93,8 @@ class Difference:
             tops = below
 
     def not_ignored(self, names: list[str]) -> list[str]:
-        if not names:
-            return []
+        if not (names and self._root.is_dir()):
+            return names
         ignored: list[str] = []
         # check-ignore exits 1 when nothing is ignored, and takes no literal pathspecs; ./ has that effect.
         with suppress(GitFailed):

@@ -1,6 +1,7 @@
 """Reading, keeping and writing files in bulk. Nothing here follows a symbolic link."""
 
-# ruff: noqa: PTH  (a Path for each of 100,000 files costs more than the system calls do)
+# A Path for each of 100,000 files costs more than the system calls do.
+# ruff: noqa: PTH101, PTH103, PTH108, PTH115, PTH211
 
 import os
 import shutil
@@ -135,7 +136,7 @@ def remove(path: str) -> None:
 def make_folder(path: str) -> None:
     if not is_folder(path):
         remove(path)
-        os.mkdir(path)
+        os.makedirs(path)
 
 
 def write(path: str, file: File) -> None:

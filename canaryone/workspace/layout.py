@@ -2,7 +2,6 @@
 
 import os
 from functools import cached_property
-from pathlib import Path
 
 from canaryone.config.suite import Suite
 from canaryone.config.yaml_tree import Location
@@ -101,7 +100,7 @@ class Layout:
     def _existing(self, files: set[str]) -> list[str]:
         """Git still lists a file that was deleted, or whose folder has become a link."""
         folders = {paths.parent(path) for path in files}
-        existing = []
+        existing: list[str] = []
         for folder in folders:
             whole = self.root / folder
             if whole.is_dir() and whole.resolve() == whole:

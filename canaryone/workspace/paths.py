@@ -76,9 +76,14 @@ class Listing:
         index = bisect_left(self.paths, path)
         return self.paths[index : index + 1] == [path]
 
+    def below(self, folder: str) -> list[str]:
+        return self._starting(f"{folder}/")
+
+    def _starting(self, text: str) -> list[str]:
+        return self.paths[bisect_left(self.paths, text) : bisect_left(self.paths, f"{text}\U0010ffff")]
+
     def select(self, pattern: str) -> list[str]:
         if pattern not in self._selected:
-            start = fixed_start(pattern)
-            near = self.paths[bisect_left(self.paths, start) : bisect_left(self.paths, f"{start}\U0010ffff")]
+            near = self._starting(fixed_start(pattern))
             self._selected[pattern] = list(filter(_compiled(pattern).match, near))
         return self._selected[pattern]

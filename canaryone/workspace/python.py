@@ -12,7 +12,9 @@ from pathlib import Path
 from canaryone.workspace import SetupFailed
 
 _PROBE = """
-import json, site, sys, sysconfig
+import sys
+del sys.path[0]  # The project may have a json.py.
+import json, site, sysconfig
 sites, scripts = site.getsitepackages(), [sysconfig.get_path("scripts")]
 if site.ENABLE_USER_SITE:
     sites.insert(0, site.getusersitepackages())
@@ -44,7 +46,7 @@ class UserPython:
             return None
         # The folder matters to version managers such as pyenv.
         probe = subprocess.run(
-            [command, "-B", "-E", "-c", f"import sys; del sys.path[0]\n{_PROBE}"],
+            [command, "-B", "-E", "-c", _PROBE],
             cwd=folder,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -68,9 +70,9 @@ class UserPython:
             said = (made.stderr or made.stdout).decode(errors="replace").strip()
             raise SetupFailed(f"{self.executable} cannot make a virtualenv: {said}. Install its venv module.")
         site = next(folder.glob("lib/*/site-packages"))
-        # Last in order, so that what a trial installs wins. This also works if a task sets its own PYTHONPATH.
+        # Last in order, so that what a trial installs wins. A task may replace PYTHONPATH, but not this.
         (site / "~canaryone.pth").write_text(
-            f"import site, sys; [site.addsitedir(folder) for folder in {self.sites!a}]; "
+            f"import site, sys; list(map(site.addsitedir, {self.sites!a})); "
             f"sys.path.append({str(hook)!a}); import canaryone_redirect as hook; sys.path.pop(); "
             "hook.redirect(*hook.PLACES)\n"
         )

@@ -4,7 +4,8 @@ A slot holds a copy of this file. It runs in the user's Python, which may be an 
 one, at every start, so it imports next to nothing.
 """
 
-# ruff: noqa: PTH  (pathlib is slow to import)
+# pathlib is slow to import.
+# ruff: noqa: PTH110, PTH113, PTH117, PTH118, PTH123
 
 import os
 import sys
@@ -62,10 +63,9 @@ def redirect(checkout: str, worktree: str) -> None:
 
 
 def run_shadowed_sitecustomize() -> None:
-    here = os.path.dirname(__file__)
     for folder in sys.path:
         other = os.path.join(folder, "sitecustomize.py")
-        if folder != here and os.path.isfile(other):
+        if os.path.isfile(other) and not os.path.isfile(os.path.join(folder, "canaryone_redirect.py")):
             with open(other, "rb") as source:
                 exec(compile(source.read(), other, "exec"), {"__name__": "sitecustomize", "__file__": other})
             return

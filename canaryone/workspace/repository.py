@@ -59,7 +59,7 @@ class Repository:
         )
 
     def check_out(self, files: Mapping[str, disk.File], worktree: Path) -> None:
-        """Make this the only commit. In a worktree that is there already, only files that differ are written."""
+        """Make this the only commit. In an existing worktree, only files that differ are written."""
         for pack in (self.folder / "objects" / "pack").iterdir():
             pack.unlink()
         (commit,) = self.commit(files)
@@ -78,7 +78,8 @@ def _only_name(folder: Path) -> str:
 
 def _commit_stream(files: Mapping[str, disk.File]) -> Iterator[bytes]:
     # The fixed date gives equal trees equal commits, so that prompts which show the commit stay cached.
-    yield b"commit refs/start\nmark :1\ncommitter canaryone <canaryone@localhost> 946684800 +0000\ndata 6\nStart\n"
+    yield b"commit refs/start\nmark :1\n"
+    yield b"committer canaryone <canaryone@localhost> 946684800 +0000\ndata 6\nStart\n"
     for path, (mode, content) in files.items():
         yield b'M %o inline "%b"\ndata %d\n' % (mode, os.fsencode(path.translate(_ESCAPES)), content.size)
         yield from content.chunks()

@@ -5,7 +5,8 @@ index that the trial could have edited. This trusts only what no program can set
 and the time of its last change.
 """
 
-# ruff: noqa: PTH  (a Path for each of 100,000 files costs more than the system calls do)
+# A Path for each of 100,000 files costs more than the system calls do.
+# ruff: noqa: PTH101, PTH108, PTH208
 
 import os
 import stat

@@ -4,8 +4,6 @@ Git is only asked which files there are. `git add` would apply the user's filter
 and write to their object store.
 """
 
-# ruff: noqa: PTH  (a Path for each of 100,000 files costs more than the system calls do)
-
 import hashlib
 import os
 import re

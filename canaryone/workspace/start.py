@@ -187,7 +187,7 @@ def _lay(changes: Changes, base: _Base, over: Mapping[str, Source | None]) -> No
     for path, source in over.items():
         if source:
             # One commit may have a folder where the other has a file.
-            clashes = [*paths.ancestors(path), *base.listing.select(path)]
+            clashes = [*paths.ancestors(path), *base.listing.below(path)]
             changes |= {clash: None for clash in clashes if clash in base.tree and clash not in over}
         changes[path] = source
 

@@ -59,7 +59,7 @@ class Worktree:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         env = isolation.moved_environment(base, self._layout.root, self.root)
-        env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), str(self._folder / "hook")]))
+        env["PYTHONPATH"] = ":".join(filter(None, [str(self._folder / "hook"), env.get("PYTHONPATH")]))
         if self._python:
             env["VIRTUAL_ENV"] = str(self._folder / "venv")
             env["PATH"] = f"{self._folder}/venv/bin:{env['PATH']}"
@@ -139,11 +139,12 @@ class Worktree:
             return []
         if paths.matches(top, patterns):
             return [top]
-        if not disk.is_folder(str(whole)):
+        starts = map(paths.fixed_start, patterns)
+        may_hold_some = any(start.startswith(f"{top}/") or top.startswith(start) for start in starts)
+        if not (may_hold_some and disk.is_folder(str(whole))):
             return []
-        return [
-            path for inner in whole.iterdir() for path in self._additions(f"{top}/{inner.name}", patterns)
-        ]
+        named = {path for path, _ in disk.walk(str(self.root), top) if paths.matches(path, patterns)}
+        return [path for path in named if paths.parent(path) not in named]
 
     def _changed(self, difference: Difference, touched: list[str]) -> list[str]:
         """Ignored files, like those that `prepare` installed, are no part of the work."""

@@ -1,0 +1,187 @@
+import asyncio
+import os
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.slots import files_in, one_slot, picture, sh, workspaces
+
+from canaryone.workspace import SetupFailed, disk
+from canaryone.workspace.diff import MAX_DIFF_BYTES
+from canaryone.workspace.savepoint import Savepoint
+
+MISCHIEF = [
+    "echo x >> src/a.py; rm src/b.py; echo x > new; mkdir -p ignored/deep; echo x > ignored/deep/x",
+    "echo x > new; git add -A; git commit -qm x; git branch b; git tag t; echo y > new; git stash -q",
+    "git config alias.x y; touch $(git rev-parse --git-dir)/index.lock",
+    "git update-index --assume-unchanged src/a.py; cp -p src/a.py was; echo b > src/a.py; touch -r was src/a.py",
+    "chmod 755 src/a.py; chmod 000 src/b.py; mkdir -p locked/in; chmod 000 locked src",
+    "mv src moved; ln -s moved src",
+    "mv src gone; mv deps src; mv gone deps",
+    "rm src/a.py; mkdir src/a.py; touch src/a.py/x; rm -r deps; touch deps; mkfifo pipe",
+    "echo x >> deps/lib/index.js; rm deps/bin; touch deps/lib/extra",
+    "touch $TMPDIR/x ../beside ../../scratch/x $VIRTUAL_ENV/bin/tool; rm $VIRTUAL_ENV/pyvenv.cfg",
+    "rm -rf $(git rev-parse --git-common-dir) .git",
+    "cd ..; rm -rf project",
+]
+
+
+@pytest.fixture
+def project(project):
+    project.write("src/a.py", "a\n")
+    project.write("src/b.py", "b\n")
+    project.write("test/test_a.py", "assert a\n")
+    project.write(".gitignore", "ignored/\ndeps/\n")
+    project.commit()
+    return project
+
+
+async def test_nothing_that_a_trial_does_reaches_the_next(project, tmp_path):
+    prepare = f"echo >> {tmp_path}/ran; mkdir -p deps/lib; echo 1 > deps/lib/index.js; ln -s lib deps/bin"
+    pool, task = workspaces(project, workspace={"prepare": f"{prepare}; echo built >> src/b.py"})
+    async with pool:
+        async with pool.lease(task) as slot:
+            whole = slot.scratch.parent
+            clean = picture(whole)
+        for command in [*MISCHIEF, "true"]:
+            async with pool.lease(task) as slot:
+                assert picture(whole) == clean
+                assert await slot.diff() == b""
+                await sh(slot, command)
+                await slot.diff()
+    assert (tmp_path / "ran").read_text() == "\n"
+    assert not whole.parent.exists()
+
+
+async def test_a_link_to_the_users_files_is_never_written_through(project):
+    pool, task = workspaces(project, {"protect": "src/a.py", "hidden": "test/test_a.py"})
+    project.write("src/a.py", "mine")
+    async with pool:
+        for verify in (True, False):
+            async with pool.lease(task) as slot:
+                before = picture(project.root, times=True)
+                await sh(slot, f"rm -r src; ln -s {project.root}/src {project.root}/test .")
+                assert b"new file mode 120000" in await slot.diff()
+                if verify:
+                    assert await slot.restore_for_verifiers() == ["src/a.py"]
+                    assert not (slot.root / "src").is_symlink() and not (slot.root / "test").is_symlink()
+        async with pool.lease(task) as slot:
+            assert files_in(slot.root / "src") == {"a.py", "b.py"}
+    assert picture(project.root, times=True) == before
+
+
+async def test_parallel_slots_are_apart_made_lazily_and_prepared_once_per_start(project, tmp_path):
+    prepare = f"cat src/a.py >> {tmp_path}/ran"
+    project.write("src/a.py", "today\n")
+    pool, today, same, old = workspaces(project, {}, {}, {"setup": "HEAD"}, workspace={"prepare": prepare})
+    together = asyncio.Barrier(4)
+
+    async def trial(number):
+        async with pool.lease(today) as slot:
+            await sh(slot, f"echo {number} >> mine")
+            await together.wait()
+            return await sh(slot, "cat mine")
+
+    async with pool:
+        assert not (tmp_path / "ran").exists()
+        assert await asyncio.gather(*map(trial, range(4))) == list("0123")
+        for task in (old, same, old, today):
+            async with pool.lease(task):
+                pass
+    assert (tmp_path / "ran").read_text().split() == ["today"] * 4 + ["a"]
+
+
+async def test_a_failed_prepare_leaves_no_slot_and_is_tried_again(project, tmp_path):
+    prepare = f"touch half-done; [ -e {tmp_path}/once ] || {{ pwd > {tmp_path}/once; echo no $S; exit 3; }}"
+    pool, task = workspaces(project, workspace={"prepare": prepare}, env={"S": "s" * 9}, secrets=["s" * 9])
+    async with pool:
+        with pytest.raises(SetupFailed, match=r"(?s)prepare` exited 3.*no \[masked\]"):
+            async with pool.lease(task):
+                pass
+        assert not os.path.lexists((tmp_path / "once").read_text().strip())
+        async with pool.lease(task) as slot:
+            assert (slot.root / "half-done").exists()
+
+
+async def test_the_diff_applies_and_leaves_out_what_is_ignored(project):
+    work = (
+        "echo fixed > src/a.py; git commit -qam fix; rm src/b.py; touch test/test_a.py; chmod +x .gitignore; "
+        "mkdir -p new/ignored src/__pycache__; echo n > 'new/:odd *'; echo x | tee new/ignored/x deps/x "
+        "src/__pycache__/a.pyc; rm .git"
+    )
+    async with one_slot(project, workspace={"prepare": "mkdir deps; echo 1 | tee deps/x built"}) as slot:
+        await sh(slot, work)
+        patch = await slot.diff()
+    subprocess.run(["git", "apply"], cwd=project.root, input=patch, check=True)
+    changed = project.git("status", "--porcelain", "-uall").splitlines()
+    assert changed == ["M .gitignore", " M src/a.py", " D src/b.py", "?? canaryone.yaml", '?? "new/:odd *"']
+
+
+async def test_the_diff_is_bounded_and_says_what_it_left_out(project):
+    async with one_slot(project) as slot:
+        await sh(slot, "for n in 1 2 3; do seq $n 100000 > text$n; done; head -c 9000000 /dev/zero > huge")
+        patch = await slot.diff()
+    assert len(patch) < MAX_DIFF_BYTES + 200
+    assert patch.endswith(b"left out.]\n[Changed too, but too large or too many to show (1): huge]\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "tampered"),
+    [
+        ("touch test/test_a.py; mkdir test/__pycache__ test/ignored; touch test/__pycache__/x", []),
+        ("echo pass > test/test_a.py; git commit -qam cheat", ["test/test_a.py"]),
+        ("rm -r test", ["test/test_a.py"]),
+        ("rm -r test; touch test", ["test", "test/test_a.py"]),
+        ("mkdir test/more; touch test/more/skip.py conftest.py", ["conftest.py", "test/more/skip.py"]),
+        ("mkdir -p src/in/deep; touch src/in/deep/conftest.py", ["src/in/deep/conftest.py"]),
+    ],
+)
+async def test_protected_paths_are_put_back_and_reported(project, command, tampered):
+    async with one_slot(project, {"protect": ["test/", "**/conftest.py"]}) as slot:
+        await sh(slot, f"echo fixed > src/a.py; touch src/new.py; {command}")
+        assert await slot.restore_for_verifiers() == tampered
+        assert picture(slot.root / "test") == picture(project.root / "test")
+        assert files_in(slot.root / "src") == {"a.py", "b.py", "new.py"}
+        assert await sh(slot, "cat src/a.py; test ! -e conftest.py") == "fixed"
+
+
+async def test_what_an_agent_puts_among_the_hidden_files_is_removed(project):
+    async with one_slot(project, {"hidden": "test"}) as slot:
+        await sh(slot, "mkdir -p test/test_a.py; touch test/conftest.py")
+        await slot.restore_for_verifiers()
+        assert picture(slot.root / "test") == picture(project.root / "test")
+
+
+PATHS = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join)
+ACTIONS = {
+    "append": lambda path, _: path.write_bytes(path.read_bytes() + b"+"),
+    "create": lambda path, _: path.write_bytes(b"new"),
+    "folder": lambda path, _: path.mkdir(),
+    "remove": lambda path, _: disk.remove(str(path)),
+    "chmod": lambda path, _: path.chmod(0o750),
+    "move": lambda path, other: path.rename(other),
+    "link": lambda path, other: path.symlink_to(other),
+    "hard link": lambda path, other: path.hardlink_to(other),
+}
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.lists(st.tuples(st.sampled_from(list(ACTIONS)), PATHS, PATHS), max_size=8), max_size=3))
+def test_a_savepoint_undoes_any_sequence_of_changes(tmp_path_factory, trials):
+    root = tmp_path_factory.mktemp("saved")
+    (root / "a/a").mkdir(parents=True)
+    for name in ("a/a/a", "a/b", "b"):
+        (root / name).write_text(name)
+    spool = disk.Spool(root.parent)
+    savepoint, clean = Savepoint(str(root), spool, {}), picture(root)
+    for steps in trials:
+        for action, path, other in steps:
+            try:
+                ACTIONS[action](root / path, root / other)
+            except OSError:
+                continue
+        savepoint.restore()
+        assert picture(root) == clean
+        assert savepoint.changes() == ([], [])
+    spool.close()

@@ -1,0 +1,112 @@
+"""Trials must test their own copy of the code, and install nothing for the user."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support.slots import PATH, one_slot, picture, sh, workspaces
+
+from canaryone.workspace import SetupFailed
+
+WHERE = "-c 'import app; print(app.__file__)'"
+FINDER = """
+import importlib.util, sys
+class Finder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return importlib.util.spec_from_file_location(name, {source!r}) if name == "app" else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.fixture
+def venv(project):
+    """The user's virtualenv, inside the checkout as is usual."""
+    project.write(".gitignore", ".venv\nnode_modules\n")
+    project.write("src/app/__init__.py", "")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    return project.root / ".venv"
+
+
+@pytest.mark.parametrize("install", ["pth", "finder", "PYTHONPATH"])
+async def test_an_editable_install_is_pointed_at_the_trials_copy(project, venv, install):
+    site = next(venv.glob("lib/*/site-packages"))
+    env = {"PATH": f"{venv}/bin:{PATH}", "VIRTUAL_ENV": str(venv)}
+    if install == "pth":
+        (site / "app.pth").write_text(f"{project.root}/src\n")
+    elif install == "finder":
+        (site / "app.pth").write_text("import _editable_impl_app\n")
+        (site / "_editable_impl_app.py").write_text(
+            FINDER.format(source=f"{project.root}/src/app/__init__.py")
+        )
+    else:
+        env["PYTHONPATH"] = f"{project.root}/src"
+    (site / "dependency.py").write_text("")
+    script = f"#!{venv}/bin/python\nimport app, dependency, sys\nprint(app.__file__, sys.prefix)\n"
+    project.write(venv / "bin/tool", script, executable=True)
+    async with one_slot(project, env=env) as slot:
+        copy = f"{slot.root}/src/app/__init__.py"
+        assert await sh(slot, f"python {WHERE}") == copy
+        assert await sh(slot, f"{venv}/bin/python {WHERE}") == copy
+        assert await sh(slot, "tool") == f"{copy} {slot.env['VIRTUAL_ENV']}"
+        if install != "PYTHONPATH":
+            assert await sh(slot, f"PYTHONPATH=other python {WHERE}") == copy
+
+
+async def test_pip_installs_into_the_slot_and_the_users_packages_still_work(project, tmp_path):
+    pytest.importorskip("pip")
+    wheel = tmp_path / "canary_extra-1-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("canary_extra.py", "")
+        archive.writestr(
+            "canary_extra-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: canary_extra\nVersion: 1"
+        )
+        archive.writestr("canary_extra-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr("canary_extra-1.dist-info/RECORD", "")
+    find = "python -c 'import yaml, canary_extra; print(canary_extra.__file__)' || true"
+    pool, task = workspaces(project)
+    async with pool:
+        async with pool.lease(task) as slot:
+            # Were pip aimed at this test's own environment, the install below would spoil it.
+            assert slot.env["VIRTUAL_ENV"] in await sh(slot, "pip debug 2>&1 | grep sys.executable")
+            await sh(slot, f"pip install -q --no-index --disable-pip-version-check {wheel}")
+            assert (await sh(slot, find)).startswith(slot.env["VIRTUAL_ENV"])
+        async with pool.lease(task) as slot:
+            assert await sh(slot, find) == ""
+            assert (await sh(slot, "pytest --version")).startswith("pytest ")
+
+
+async def test_the_users_own_sitecustomize_still_runs(project, venv):
+    site = next(venv.glob("lib/*/site-packages"))
+    (site / "sitecustomize.py").write_text("print('custom')")
+    async with one_slot(project, env={"PATH": f"{venv}/bin:{PATH}"}) as slot:
+        assert await sh(slot, "python -c pass") == "custom"
+
+
+async def test_variables_and_links_that_point_into_the_checkout_are_moved(project):
+    project.write(".gitignore", "node_modules\n")
+    project.write("bin/tool", '#!/bin/sh\necho "$0"', executable=True)
+    project.write("node_modules/.bin/lint", "#!/bin/sh\necho linted", executable=True)
+    (project.root / "absolute").symlink_to(project.root / "bin")
+    (project.root / "node_modules/package").symlink_to(project.root / "bin")
+    env = {
+        "PATH": f"{project.root}/bin:{project.root}/node_modules/.bin:{PATH}",
+        "GITHUB_WORKSPACE": str(project.root),
+        "URL": "http://localhost:80/a",
+    }
+    async with one_slot(project, env=env, workspace={"copy": "node_modules/pack*"}) as slot:
+        printed = await sh(slot, "tool; lint; echo $GITHUB_WORKSPACE $URL")
+        assert printed.split() == [f"{slot.root}/bin/tool", "linted", str(slot.root), env["URL"]]
+        assert (slot.root / "absolute").resolve() == slot.root / "bin"
+        assert (slot.root / "node_modules/package").resolve() == slot.root / "bin"
+
+
+async def test_node_modules_linked_to_the_checkout_is_refused(project):
+    project.write(".gitignore", "node_modules\n")
+    project.write("node_modules/a.js", "")
+    before = picture(project.root / "node_modules")
+    with pytest.raises(SetupFailed, match=r"node_modules is a link into your checkout.*npm ci"):
+        async with one_slot(project, workspace={"prepare": f"ln -s {project.root}/node_modules ."}):
+            pass
+    assert picture(project.root / "node_modules") == before
