@@ -78,7 +78,7 @@ def test_python_tests_are_told_apart_by_the_names_that_they_use(project, status,
     files = {
         "src/app/__init__.py": "from .llm import answer, slugify\n",
         "src/app/llm.py": LLM_PY,
-        "src/app/web.py": "from .llm import answer\napi = App()\n\n@api.post('/ask')\ndef ask():\n    answer(1)\n",
+        "src/app/web.py": "from .llm import answer\napi = A()\n@api.post('/ask')\ndef ask():\n    answer(1)\n",
         "tests/test_it.py": f"{head}\n\ndef test_it():\n    {body}\n",
     }
     assert only_test(project, files).status == status
@@ -233,12 +233,13 @@ CONFIG = """
         (PY + "client = OpenAI()  # base_url='https://api.openai.com/v1'", {}),
         (PY + "client = OpenAI(base_url='https://x.example')  # canaryone: ignore", {}),
         (
-            "API = os.environ['U']\nclient = post(f'{API}/chat/completions', {'A': f'Bearer {os.environ[\"K\"]}'})",
+            "API = environ['U']\nclient = post(f'{API}/chat/completions', {1: f'Bearer {environ[\"K\"]}'})",
             {"U": URL, "K": KEY},
         ),
         (
             JS
-            + "const baseURL =\n  process.env.U ??\n  'https://api.anthropic.com';\nconst client = new Anthropic({ baseURL });",
+            + "const baseURL =\n  process.env.U ??\n  'https://api.anthropic.com';\n"
+            + "const client = new Anthropic({ baseURL });",
             {"U": "${ANTHROPIC_BASE_URL}"},
         ),
         (
@@ -281,7 +282,13 @@ def test_the_apps_own_variables_are_mapped_to_the_proxy(project, client, env):
         (
             "from together import Together\nclient = Together()",
             "llm.py:1",
-            'base_url=os.environ.get("OPENAI_BASE_URL")',
+            'os.environ.get("OPENAI_BASE_URL")',
+        ),
+        (PY + "client = OpenAI(api_key='ollama')", "llm.py:3", 'os.environ.get("OPENAI_API_KEY")'),
+        (
+            PY + "client = OpenAI(base_url='https://me:pw@x.example/v1?key=1')",
+            "llm.py:3",
+            '"https://x.example/v1")',
         ),
     ],
 )
@@ -293,7 +300,7 @@ def test_a_call_that_would_bypass_the_proxy_has_a_place_and_a_fix(project, clien
 
 def test_context_holds_the_modules_and_prompts_on_the_way_to_the_model(project):
     files = {
-        "shop/llm.py": "import openai, tools\ndef ask():\n    openai.x(open(HERE / 'system.md'), HERE / 'prompts' / x)\n",
+        "shop/llm.py": "import openai, tools\ndef ask():\n    openai.x('system.md', HERE / 'prompts')\n",
         "shop/tools.py": "TOOLS = []\n",
         "shop/db.py": "x = 1\n",
         "shop/test_it.py": "import db\nfrom llm import ask\ndef test_it():\n    ask()\n",

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
 
 from canaryone.onboard.scan.findings import FoundTest, Scan
 from canaryone.onboard.scan.repo import folder_of
@@ -40,7 +40,12 @@ def _prompts(scan: Scan, modules: set[str]) -> Iterator[str]:
         code = scan.graph.source(module).code
         for name in {*_PROMPT_FILE.findall(code), *(f"{each}/" for each in _PROMPT_FOLDER.findall(code))}:
             if candidates := sorted(by_name[name]):
-                yield max(candidates, key=lambda path: (len(commonprefix([path, module])), -len(path)))
+                yield max(candidates, key=lambda path: (_shared_folders(path, module), -len(path)))
+
+
+def _shared_folders(one: str, other: str) -> int:
+    pairs = zip(one.split("/"), other.split("/"), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _shortened(paths: set[str], own_folder: str) -> set[str]:

@@ -1,7 +1,10 @@
 """The scan from start to end, and what it found."""
 
+import gc
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -13,15 +16,24 @@ from canaryone.onboard.scan.routing import Bypass, unspoken, wiring_of
 from canaryone.onboard.scan.sdks import Sdk, find_uses
 from canaryone.onboard.scan.source import Place, Statement
 from canaryone.onboard.scan.spread import Mark, Spread, Trail
+from canaryone.report.words import count
 from canaryone.workspace.checkout import Checkout
 
 Status = Literal["live", "bypass", "mocked", "none"]
 
-STATUS_WORDS: dict[Status, str] = {
-    "live": "calls a model",
-    "bypass": "bypasses the proxy",
-    "mocked": "mocks the model",
-    "none": "no LLM detected",
+STATUS_LOOKS: dict[Status, tuple[str, str | None, str]] = {
+    "live": ("✓", "green", "calls a model"),
+    "bypass": ("✗", "red", "bypasses the proxy"),
+    "mocked": ("○", "yellow", "mocks the model"),
+    "none": ("·", None, "no LLM detected"),
+}
+"""A sign, its colour, and the words."""
+
+_TALLY_WORDS: dict[Status, str] = {
+    "live": "calling a model",
+    "bypass": "bypassing the proxy",
+    "mocked": "mocked",
+    "none": "with no LLM detected",
 }
 
 _TEST_FILE = re.compile(
@@ -44,11 +56,20 @@ class FoundTest:
     """The files from the test to the SDK."""
     env: dict[str, str] = field(default_factory=dict)
     bypass: Bypass | None = None
+    """Its path is from the config's folder."""
+
+    @property
+    def route_words(self) -> str:
+        """How its calls find the proxy."""
+        assert self.sdk
+        own = [name for name, value in self.env.items() if "BASE_URL" in value]
+        return f"{self.sdk.name} reaches the proxy through {' and '.join(own) or self.sdk.url_variable}"
 
 
 @dataclass(frozen=True)
 class Scan:
     graph: Graph
+    in_git: bool
     folder: str
     """The config's folder, from the repository's root."""
     tests: list[FoundTest]
@@ -59,10 +80,47 @@ class Scan:
     def shown(self, path: str) -> str:
         return relative(path, self.folder)
 
-    def where(self, place: Place) -> Place:
-        return replace(place, path=self.shown(place.path))
+    @property
+    def bypasses(self) -> list[Bypass]:
+        return list(dict.fromkeys(test.bypass for test in self.tests if test.bypass))
+
+    def evidence(self, test: FoundTest) -> str:
+        """Like `openai, app/llm.py:3 through app/agent.py`."""
+        if not (test.sdk and test.evidence):
+            return "nothing that it uses leads to a model SDK"
+        if test.bypass:
+            return f"{test.sdk.name}, {test.bypass.place}"
+        place = f"{self.shown(test.evidence.path)}:{test.evidence.line}"
+        if test.status == "mocked":
+            return f"{test.sdk.name}, replaced at {place}"
+        through = f" through {self.shown(test.trail[1])}" if len(test.trail) > 2 else ""
+        return f"{test.sdk.name}, {place}{through}"
+
+    @property
+    def tally(self) -> str:
+        counts = [
+            f"{len(self.having(status)):,} {words}"
+            for status, words in _TALLY_WORDS.items()
+            if self.having(status)
+        ]
+        return (
+            f"Found {count(len(self.tests), 'test file')}: {', '.join(counts)}."
+            if counts
+            else "Found no test file."
+        )
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The scan keeps all that it makes, and looking for garbage in that took a quarter of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_no_collection()
 def scan(folder: Path) -> Scan:
     """Read the tests under `folder`. Outside git there are none that a trial could run."""
     checkout = Checkout.of(folder)
@@ -73,7 +131,7 @@ def scan(folder: Path) -> Scan:
         repo, sorted(path for path in repo.files if path.startswith(prefix) and _is_test(repo, path))
     )
     reader = _Reader(graph, inside)
-    return Scan(graph, inside, [reader.read(path) for path in graph.tests])
+    return Scan(graph, checkout is not None, inside, [reader.read(path) for path in graph.tests])
 
 
 def _is_test(repo: Repo, path: str) -> bool:

@@ -31,7 +31,7 @@ _DECLARATION = re.compile(
     r"(?:export\s+)?(?:default\s+)?(?:abstract\s+|async\s+)?"
     r"(?:(?:function\*?|class|const|let|var|enum)\s+(\{[^{}]*\}|[\w$]+)|(?:module\.)?exports\.([\w$]+))"
 )
-_REASSIGNED = re.compile(r"(?:^|[{;]|=>)[ \t]*([\w$]+) *(?:\?\?|\|\|)?=(?![=>])", re.M)
+_REASSIGNED = re.compile(r"[\n{;>][ \t]*+([\w$]++) *+(?:\?\?|\|\|)?=(?![=>])")
 _BUILT = re.compile(r"^(?:\./)?(?:dist|build|lib|out)/(?:(?:esm|cjs|src)/)?")
 _MAX_EXTENDS = 5
 
@@ -128,9 +128,10 @@ class JavaScript:
         return (found.start(1) for found in _LINE_AT_MARGIN.finditer(code))
 
     def defined_by(self, statement: str) -> Iterable[str]:
-        names = _REASSIGNED.findall(statement)
+        names = _REASSIGNED.findall(f"\n{statement}")
         if declared := _DECLARATION.match(statement):
-            names += _bindings(declared[1] or declared[2])
+            target = declared[1] or declared[2]
+            names += _bindings(target) if target[0] == "{" else [target]
         return names
 
 

@@ -9,7 +9,8 @@ from canaryone.onboard.scan.repo import Repo, folder_of, folders_above, join
 from canaryone.onboard.scan.source import WHOLE, Import, blank
 
 _IMPORT = re.compile(
-    r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\([^()]*\)|(?:\\\n|[^\n#;])+)|import[ \t]+([\w., \t]+))"
+    r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\([^()]*\)|(?:\\\n|[^\n#;])+)"
+    r"|import[ \t]+([\w., \t]+))"
 )
 _ALIAS = re.compile(r"#[^\n]*|([\w.*]+)(?:\s+as\s+(\w+))?")
 _TEXT = re.compile(

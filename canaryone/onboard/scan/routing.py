@@ -62,26 +62,49 @@ class _Origin:
 
 
 def wiring_of(graph: Graph, use: Mark[Sdk]) -> Wiring:
-    sdk, source, wiring = use.about, graph.source(use.path), Wiring()
+    wiring = Wiring()
+    _check_address(graph, use, wiring)
+    _check_key(graph, use, wiring)
+    return Wiring(
+        {name: value for name, value in wiring.env.items() if value != f"${{{name}}}"},
+        [mark for mark in wiring.bypasses if IGNORE not in mark.about.place.code],
+    )
+
+
+def _check_address(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
+    sdk, source = use.about, graph.source(use.path)
     addresses = list(_addresses(source, use))
     for offset, value in addresses:
         origins = list(_trace(graph, source, offset, value))
-        variable = next((origin for origin in origins if origin.variable), None)
-        if variable and variable.variable:
-            wiring.env[variable.variable] = _proxy_address(sdk, value, variable.url)
-        elif origins and IGNORE not in origins[0].place.code:
-            # A statement that defines nothing, like `openai.base_url = ...`, acts on every use of the SDK.
-            names = () if source.statement_at(offset).defines else use.names
-            wiring.bypasses.append(Mark(use.path, offset, _hard_coded(sdk, origins[0]), names))
-    if not addresses and not sdk.reads_variable and IGNORE not in source.place(use.offset).code:
-        fix = f"Give its client the address: {_base_url_argument(use.path, sdk)}"
+        origin = next((each for each in origins if each.variable), None)
+        if origin and origin.variable:
+            wiring.env[origin.variable] = _proxy_address(sdk, value, origin.url)
+        elif origins:
+            wiring.bypasses.append(_mark(source, use, offset, _hard_coded(sdk, origins[0])))
+    if not addresses and not sdk.reads_variable:
+        fix = f"Give its client the base URL {_reading(use.path, sdk.url_variable)}"
         bypass = Bypass(source.place(use.offset), f"{sdk.name} does not read {sdk.url_variable}", fix)
         wiring.bypasses.append(Mark(use.path, use.offset, bypass, use.names))
+
+
+def _check_key(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
+    sdk, source = use.about, graph.source(use.path)
     for offset, value in _arguments(source, use, _KEY_HEADER if sdk.name == PLAIN_HTTP else _KEY):
-        for origin in islice((each for each in _trace(graph, source, offset, value) if each.variable), 1):
-            wiring.env[str(origin.variable)] = f"${{{sdk.key_variable}}}"
-    wiring.env = {name: value for name, value in wiring.env.items() if value != f"${{{name}}}"}
-    return wiring
+        if variable := next(
+            (each.variable for each in _trace(graph, source, offset, value) if each.variable), None
+        ):
+            wiring.env[variable] = f"${{{sdk.key_variable}}}"
+        elif _QUOTED.fullmatch(value.strip()):
+            fix = f"Replace it with: {_reading(use.path, sdk.key_variable)}"
+            bypass = Bypass(
+                source.place(offset), "the key is hard-coded, and the proxy takes only its own", fix
+            )
+            wiring.bypasses.append(_mark(source, use, offset, bypass))
+
+
+def _mark(source: Source, use: Mark[Sdk], offset: int, bypass: Bypass) -> Mark[Bypass]:
+    # A statement that defines nothing, like `openai.base_url = ...`, acts on every use of the SDK.
+    return Mark(use.path, offset, bypass, () if source.statement_at(offset).defines else use.names)
 
 
 def unspoken(place: Place, sdk: Sdk) -> Bypass:
@@ -109,7 +132,7 @@ def _arguments(source: Source, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iter
     """The values given under a keyword, in the statements that use the SDK."""
     for found in pattern.finditer(source.code):
         statement = source.statement_at(found.start())
-        uses_sdk = not use.names or any(statement in source.users.get(name, ()) for name in use.names)
+        uses_sdk = not use.names or any(statement in source.users(name) for name in use.names)
         if uses_sdk and not _OTHER_CLIENT.search(source.code, max(0, found.start() - 200), found.start()):
             yield found.end(), source.value_at(found.end()).strip(" ") or found[1]
 
@@ -140,7 +163,7 @@ def _could_hold_a_setting(name: str) -> bool:
 def _neighbours(graph: Graph, path: str, name: str) -> Iterator[Source]:
     """The file itself, and if it takes the name from elsewhere, its imports and importers."""
     yield (source := graph.source(path))
-    if any(name in statement.defines for statement in source.users.get(name, ())):
+    if any(name in statement.defines for statement in source.users(name)):
         return
     imported = graph.imported_by(path)
     further = (each for target in imported for each in graph.imported_by(target))
@@ -171,20 +194,17 @@ def _proxy_address(sdk: Sdk, value: str, default: str | None) -> str:
 
 
 def _hard_coded(sdk: Sdk, origin: _Origin) -> Bypass:
-    url = str(origin.url)
-    endpoint = ENDPOINT.search(url)
-    tail = endpoint[0] if endpoint else ""
+    # A login or a query may hold a secret, and this text goes into the config.
+    url = re.sub(r"(?<=//)[^/]*@|\?.*", "", str(origin.url))
+    tail = endpoint[0] if (endpoint := ENDPOINT.search(url)) else ""
     tail = tail.removeprefix("/v1") if sdk.vendor == "openai" else tail
-    base = url.partition(tail)[0] if tail else url
-    if origin.place.path.endswith(".py"):
-        read = f'os.environ.get("{sdk.url_variable}", "{base}")'
-    else:
-        read = f'(process.env.{sdk.url_variable} ?? "{base}")'
+    read = _reading(origin.place.path, sdk.url_variable, url.partition(tail)[0] if tail else url)
     fix = f"Replace it with: {read}" + (f' + "{tail}"' if tail else "")
     return Bypass(origin.place, f"the URL {url} is hard-coded, so calls would bypass the proxy", fix)
 
 
-def _base_url_argument(path: str, sdk: Sdk) -> str:
+def _reading(path: str, variable: str, default: str | None = None) -> str:
+    """The code that reads a variable, in the language of `path`."""
     if path.endswith(".py"):
-        return f'base_url=os.environ.get("{sdk.url_variable}")'
-    return f"baseURL: process.env.{sdk.url_variable}"
+        return f'os.environ.get("{variable}", "{default}")' if default else f'os.environ.get("{variable}")'
+    return f'(process.env.{variable} ?? "{default}")' if default else f"process.env.{variable}"

@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,7 @@ WHOLE = "*"
 """Stands for a module itself in `Import.names`, and for every name in it when it is the key."""
 
 _WORD = re.compile(r"(?:(?<![\w$.])|(?<=\.\.\.))[A-Za-z_$][\w$]*")
-_RECEIVER = re.compile(r"^@?([\w$]+)[.\[]", re.M)
+_RECEIVER = re.compile(r"\n@?([\w$]+)[.\[]")
 _BRACKET = re.compile(r"""[(\[{]|[)\]}]|,|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 _LONGEST_CALL = 4000
 
@@ -50,12 +49,16 @@ class Place:
         return f"{self.path}:{self.line}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Statement:
     start: int
     text: str
     defines: frozenset[str]
     """With the object that it adds to, such as `app` in `app.use(routes)`."""
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(_WORD.findall(self.text))
 
 
 class Source:
@@ -77,7 +80,7 @@ class Source:
         defined = [frozenset(self.language.defined_by(text)) for text in texts]
         own = set[str]().union(*defined)
         return [
-            Statement(start, text, names | own.intersection(_RECEIVER.findall(text)))
+            Statement(start, text, names | own.intersection(_RECEIVER.findall(f"\n{text}")))
             for start, text, names in zip(starts, texts, defined, strict=True)
         ]
 
@@ -86,18 +89,9 @@ class Source:
         defined = {name for statement in self.statements for name in statement.defines}
         return defined.union(*(found.names for found in self.imports))
 
-    @cached_property
-    def users(self) -> dict[str, list[Statement]]:
-        """The statements that mention each name."""
-        users = defaultdict(list)
-        for statement in self.statements:
-            for word in self.names_in(statement.text):
-                users[word].append(statement)
-        return users
-
-    @staticmethod
-    def names_in(text: str) -> set[str]:
-        return set(_WORD.findall(text))
+    def users(self, name: str) -> list[Statement]:
+        """The statements that mention a name."""
+        return [each for each in self.statements if name in each.text and name in each.words]
 
     def statement_at(self, offset: int) -> Statement:
         return self.statements[bisect_right(self.statements, offset, key=lambda each: each.start) - 1]

@@ -67,7 +67,7 @@ class Spread(Generic[About]):
         while waiting:
             if (name := waiting.pop()) not in marked:
                 marked[name] = trail
-                for user in source.users.get(name, ()):
+                for user in source.users(name):
                     statements.setdefault(user, trail)
                     waiting += user.defines
         if len(marked) + len(statements) > before and source.path not in self._queued:
@@ -113,6 +113,6 @@ class Spread(Generic[About]):
         """`llm.slugify(...)` uses one name of the module; a bare `llm` may use any."""
         source = self.graph.source(path)
         use = re.compile(rf"(?<![\w$]){re.escape(local)}\b(?:\.([\w$]+))?")
-        used = [name for user in source.users.get(local, ()) for name in use.findall(user.text)]
+        used = [name for user in source.users(local) for name in use.findall(user.text)]
         trails = (self._named(target, name) if name else self._whole(target) for name in used or [""])
         return next(filter(None, trails), None)

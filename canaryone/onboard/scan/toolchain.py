@@ -40,7 +40,8 @@ _RUNNER_IMPORTS = {
     "ava": "ava",
 }
 _SCRIPT_OF_FLAGS = re.compile(
-    r"(?:cross-env )?(?:\w+=\S+ )*(?:node (?:--\S+ )*\S*/)?(jest|mocha|ava)(?:\.js)?(?: -\S+(?: [^-\s*][^\s*]*)?)*"
+    r"(?:cross-env )?(?:\w+=\S+ )*(?:node (?:--\S+ )*\S*/)?(jest|mocha|ava)(?:\.js)?"
+    r"(?: -\S+(?: [^-\s*][^\s*]*)?)*"
 )
 
 
@@ -119,7 +120,7 @@ def _python_manager(
             wanted += _requirements(section(settings, "project", "optional-dependencies")[extra])
     if not wanted:
         return None, None, ""
-    return "pip", f"python -m pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}", ""
+    return "pip", f"pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}", ""
 
 
 def _is_installable(repo: Repo, project: str, settings: dict[str, Any]) -> bool:

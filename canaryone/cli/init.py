@@ -1,0 +1,194 @@
+"""`canaryone init`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from canaryone.cli.lines import say
+from canaryone.errors import UsageError
+
+if TYPE_CHECKING:
+    from canaryone.config.keys import Keys
+    from canaryone.config.suite import Suite
+    from canaryone.onboard.draft import Draft
+    from canaryone.onboard.lanes import Choice
+    from canaryone.onboard.scan.findings import Scan
+    from canaryone.onboard.summaries import Summaries
+
+_MOST_LISTED = 15
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Ask nothing.")
+@click.option(
+    "--lane",
+    "lanes",
+    multiple=True,
+    metavar="ROUTE[=MODEL]",
+    help="A route or a base URL to run on; repeatable. Default: chosen from your keys.",
+)
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Convert this canaryfile.yaml instead of scanning.",
+)
+@click.option(
+    "--summarize", metavar="ROUTE=MODEL", help="Send the tests' source to this model, to describe them."
+)
+@click.option("--rescan", is_flag=True, help="Have the summaries written again, though nothing changed.")
+@click.option("--workflow/--no-workflow", default=None, help="Write the pull-request workflow. Default: ask.")
+@click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow takes canaryone from.")
+@click.option(
+    "-c",
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write. Default: canaryone.yaml in this folder.",
+)
+@click.option("-v", "--verbose", is_flag=True, help="List every test file.")
+def command(
+    yes: bool,
+    lanes: tuple[str, ...],
+    source: Path | None,
+    summarize: str | None,
+    rescan: bool,
+    workflow: bool | None,
+    action: str | None,
+    config: Path | None,
+    verbose: bool,
+) -> None:
+    """Write a canaryone.yaml from the tests, agents and keys that are here. No file is ever overwritten."""
+    from canaryone.config.keys import Keys
+    from canaryone.onboard import canaryfile
+    from canaryone.onboard.lanes import Choice, named
+    from canaryone.onboard.workflow import check_action
+
+    path = _free_path(config)
+    check_action(action)
+    if not yes and not sys.stdin.isatty():
+        raise UsageError("There is no terminal to ask on. Pass --yes.")
+    if rescan and not summarize:
+        raise UsageError(
+            "Only summaries are cached, so --rescan goes with --summarize. Add that, or drop it."
+        )
+    if source and summarize:
+        raise UsageError("--from scans no tests, so there is nothing to summarize. Drop one of the two.")
+    choices = [Choice.parse(lane) for lane in lanes]
+    if source:
+        draft = canaryfile.convert(source, named(choices))
+    else:
+        reader = Choice.parse(summarize) if summarize else None
+        draft = _from_scan(path, choices, Keys.load(path.parent), reader, rescan, yes, verbose)
+    suite = draft.save(path)
+    click.echo()
+    _say_written(suite)
+    notes = draft.notes + _offer_workflow(
+        suite, True if action and workflow is None else workflow, action, yes
+    )
+    for note in notes:
+        say(note, "  · ")
+    flag = f" -c {config}" if config else ""
+    click.echo()
+    say(f"Next: `canaryone record{flag}`, and commit the config and snapshots/.")
+    say(f"After a change: `canaryone test{flag}`.")
+
+
+def _free_path(config: Path | None) -> Path:
+    from canaryone.config.suite import FILE_NAMES
+
+    for path in [config] if config else map(Path, FILE_NAMES):
+        if os.path.lexists(path):
+            raise UsageError(f"{path} already exists. Edit it, delete it, or name another file with -c.")
+    path = config or Path(FILE_NAMES[0])
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}. Make it, or name another file with -c.")
+    return path.parent.resolve() / path.name
+
+
+def _from_scan(
+    path: Path,
+    choices: list["Choice"],
+    keys: "Keys",
+    reader: "Choice | None",
+    rescan: bool,
+    yes: bool,
+    verbose: bool,
+) -> "Draft":
+    from canaryone.onboard.compose import compose, suggested_lane
+    from canaryone.onboard.lanes import Choice
+    from canaryone.onboard.scan.findings import scan
+
+    found = scan(path.parent)
+    tests = found.having("live")
+    summaries = _summaries(found, reader, path, keys, rescan, yes) if reader else None
+    _say_found(found, summaries, verbose)
+    if not (yes or choices):
+        route, model = suggested_lane(found, tests, keys)
+        answer = click.prompt("\nLane (ROUTE[=MODEL], or a base URL)", f"{route}={model}" if model else route)
+        choices = [Choice.parse(answer)]
+    return compose(found, tests, choices, keys, path, summaries.tests if summaries else {})
+
+
+def _summaries(
+    found: "Scan", choice: "Choice", path: Path, keys: "Keys", rescan: bool, yes: bool
+) -> "Summaries | None":
+    from canaryone.onboard.summaries import Reader
+    from canaryone.runner.interrupts import run_interruptibly
+
+    reader = Reader(found, choice, path, keys, rescan)
+    if reader.files_to_send and not yes and not click.confirm(reader.consent_question):
+        return None
+    return run_interruptibly(reader.read())
+
+
+def _say_found(found: "Scan", summaries: "Summaries | None", verbose: bool) -> None:
+    from canaryone.onboard.scan.findings import STATUS_LOOKS
+
+    say(found.tally, bold=True)
+    for status, (sign, colour, words) in STATUS_LOOKS.items():
+        tests = found.having(status) if verbose or status != "none" else []
+        for test in tests[: None if verbose else _MOST_LISTED]:
+            say(f"{found.shown(test.path)}: {words} ({found.evidence(test)})", f"  {sign} ", colour)
+            say(summaries.tests.get(test.path, "") if summaries else "", "    ")
+        if not verbose and len(tests) > _MOST_LISTED:
+            say(f"and {len(tests) - _MOST_LISTED:,} more; --verbose lists all.", "  … ")
+    if summaries and summaries.plumbing:
+        click.echo()
+        say(f"The model's reading of the app: {summaries.plumbing}")
+    if found.bypasses:
+        click.echo()
+        say("Fix these, then uncomment their tasks in the config:", bold=True)
+    for bypass in found.bypasses:
+        say(f"{bypass.place}: {bypass.cause}.", "  ✗ ", "red")
+        say(bypass.fix, "    ", wrap=False)
+
+
+def _say_written(suite: "Suite") -> None:
+    from canaryone.report import words
+
+    scope = f"{words.count(len(suite.tasks), 'task')} on {words.listing(list(suite.lanes))}"
+    say(f"Wrote {os.path.relpath(suite.path)}: {scope}.", bold=True)
+    if own := list(suite.config.defaults.env):
+        say(f"Trials get {words.listing(own)} set for the proxy.", "  · ")
+
+
+def _offer_workflow(suite: "Suite", wanted: bool | None, action: str | None, yes: bool) -> list[str]:
+    from canaryone.onboard.workflow import workflow_for
+    from canaryone.workspace.checkout import Checkout
+
+    if wanted is False or (wanted is None and yes):
+        return []
+    if (checkout := Checkout.of(suite.folder)) is None:
+        return ["No workflow was written: this folder is in no git repository."] if wanted else []
+    workflow = workflow_for(suite, checkout.root, action)
+    name = os.path.relpath(workflow.path)
+    if os.path.lexists(workflow.path):
+        return [f"{name} already exists, and was left as it is."]
+    if not (wanted or click.confirm(f"Write {name}, to run the gate on each pull request?")):
+        return []
+    workflow.save()
+    return [f"Wrote {name}.", *workflow.notes]

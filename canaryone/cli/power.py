@@ -1,0 +1,97 @@
+"""`canaryone power`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from canaryone.cli.options import config_option, json_option
+
+if TYPE_CHECKING:
+    from canaryone.gate.power import Outlook
+    from canaryone.report.tables import Table
+
+
+@click.command()
+@config_option
+@click.option("--task", "tasks", multiple=True, help="Only this task; repeatable.")
+@click.option("--lane", "lanes", multiple=True, help="Only this lane; repeatable.")
+@click.option("--tag", "tags", multiple=True, help="Only the tasks and lanes with this tag; repeatable.")
+@click.option("--runs", type=click.IntRange(1, 1000), help="As for `test --runs`.")
+@click.option(
+    "--plays", type=click.IntRange(1, 10_000), help="Simulated tests for each change. More take longer."
+)
+@json_option
+def command(
+    config: Path | None,
+    tasks: tuple[str, ...],
+    lanes: tuple[str, ...],
+    tags: tuple[str, ...],
+    runs: int | None,
+    plays: int | None,
+    as_json: bool,
+) -> None:
+    """Play the real gate on suites like your snapshot: its false alarms, what it catches, and its cost.
+
+    No model is called.
+    """
+    from rich.console import Console
+
+    from canaryone.config.suite import load
+    from canaryone.gate.power import power
+    from canaryone.report.terminal import print_table
+    from canaryone.runner.baseline import load_baseline
+    from canaryone.runner.options import Options
+    from canaryone.runner.policy import policy_for
+    from canaryone.runner.selection import select
+
+    suite, options = load(config), Options("test", tasks, lanes, tags, runs)
+    baseline = load_baseline(suite, select(suite, options), options, None)
+    outcomes = {cell: recorded.outcomes() for cell, recorded in baseline.cells.items()}
+    with Console(stderr=True).status("Simulating"):
+        now, longer = power(outcomes, policy_for(baseline.gate, options), plays=plays)
+    if as_json:
+        click.echo(json.dumps({"recorded": _as_json(now), "longer": _as_json(longer)}, indent=2))
+    else:
+        print_table(_table(now, longer))
+
+
+def _as_json(outlook: "Outlook") -> dict[str, object]:
+    return {
+        "baseline_runs": outlook.baseline_runs,
+        "false_alarms": asdict(outlook.false_alarms),
+        "caught": [{**asdict(change), "rate": asdict(rate)} for change, rate in outlook.caught.items()],
+        "trials": outlook.trials,
+        "cost_usd": outlook.cost_usd,
+    }
+
+
+def _table(now: "Outlook", longer: "Outlook") -> "Table":
+    from canaryone.gate import Rate
+    from canaryone.report import words
+    from canaryone.report.tables import Column, Row, Table
+
+    def share(rate: Rate) -> str:
+        assert rate.interval
+        return f"{words.percent(rate.passes / rate.runs)} ({words.percent_range(rate.interval)})"
+
+    both = now, longer
+    rows = [
+        Row(["nothing changed (a false alarm)", *(share(each.false_alarms) for each in both)]),
+        *(Row([str(change), *(share(each.caught[change]) for each in both)]) for change in now.caught),
+        Row(["trials in a usual test", *(f"{each.trials:,.0f}" for each in both)]),
+        Row(["cost of a usual test", *(words.usd(each.cost_usd) for each in both)]),
+    ]
+    titles = [f"{words.count(now.baseline_runs, 'run')} (now)", f"{longer.baseline_runs} runs"]
+    footnotes = [
+        "Simulated, with 95% intervals; --plays narrows them. The cost is without the judge.",
+        f"For the second column: `canaryone record --runs {longer.baseline_runs}`.",
+    ]
+    if not now.caught:
+        footnotes.insert(
+            0, "No task ever passed, so no regression can be caught. Fix the tasks, and record again."
+        )
+    columns = [Column("if"), *(Column(title, numeric=True) for title in titles)]
+    return Table("How often `test` would fail, by the length of the baseline", columns, rows, footnotes)

@@ -1,0 +1,134 @@
+"""From a scan and the user's choices to a config. `init` and the wizard both come through here."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from canaryone.config.keys import Keys
+from canaryone.errors import UsageError
+from canaryone.onboard import lanes
+from canaryone.onboard.draft import Draft, DraftTask, unique_name
+from canaryone.onboard.lanes import Choice
+from canaryone.onboard.scan.context import context_for
+from canaryone.onboard.scan.findings import FoundTest, Scan
+from canaryone.onboard.scan.toolchain import prepare_command, recipe_for
+from canaryone.proxy.pricing import list_price
+
+BUDGET_USD = 10
+
+_AGENTS = {"claude-code": "claude", "codex": "codex"}
+_TEST_AFFIXES = re.compile(r"^test_|[._-](?:test|spec|eval)(?=\.\w+$)|\.\w+$")
+_PLAIN_FOLDERS = {"test", "tests", "__tests__", "src", ".."}
+
+
+def installed_agent(scan: Scan) -> str | None:
+    """A coding agent works in a worktree, so it is of no use outside git."""
+    return next((name for name, program in _AGENTS.items() if scan.in_git and shutil.which(program)), None)
+
+
+def suggested_lane(scan: Scan, tests: list[FoundTest], keys: Keys) -> Choice:
+    if tests:
+        return Choice(lanes.route_for_tests(tests, keys))
+    return Choice("native") if installed_agent(scan) else lanes.small_model(keys)
+
+
+def compose(
+    scan: Scan,
+    tests: list[FoundTest],
+    choices: Sequence[Choice],
+    keys: Keys,
+    path: Path,
+    summaries: Mapping[str, str],
+) -> Draft:
+    """With no `tests`, the config gets a starter task. Tests that bypass the proxy stay in it as comments."""
+    choices = list(choices) or [suggested_lane(scan, tests, keys)]
+    if tests and any(choice.route == "native" for choice in choices):
+        raise UsageError("The native route runs coding agents only. Name another for your own tests.")
+    draft = _own_tests(scan, tests, summaries)
+    if not tests:
+        choices = _add_starter(draft, scan, choices)
+    draft.sections["lanes"] = lanes.named(choices)
+    if "ask" not in draft.tasks[0].values and (judge := lanes.judge_for(choices, keys)):
+        draft.sections["judge"] = judge.values
+    suite = draft.suite(path)
+    every_lane = [*suite.lanes.values(), *filter(None, [suite.config.judge])]
+    prices = [None if lane.native else list_price(lane, lane.model, suite.folder) for lane in every_lane]
+    if all(prices):
+        draft.sections["budget"] = BUDGET_USD
+    for variable in lanes.missing_keys(every_lane, keys):
+        draft.notes.append(f"{variable} is not set. Export it, or run `canaryone keys set {variable}`.")
+    return draft
+
+
+def _own_tests(scan: Scan, chosen: list[FoundTest], summaries: Mapping[str, str]) -> Draft:
+    tests = [*chosen, *scan.having("bypass")]
+    recipes = {test.path: recipe_for(scan, test.path) for test in tests}
+    prepare = prepare_command([recipes[test.path] for test in chosen])
+    shared_env = {name: value for test in reversed(tests) for name, value in test.env.items()}
+    tasks: dict[str, DraftTask] = {}
+    for test in tests:
+        name, recipe = _task_name(scan.shown(test.path), tasks), recipes[test.path]
+        task = tasks[name] = DraftTask({"name": name, "run": recipe.run}, [summaries.get(test.path, "")])
+        if own_env := dict(sorted(test.env.items() - shared_env.items())):
+            task.values["env"] = own_env
+        if test.bypass:
+            task.left_out = True
+            task.comments += [f"Left out: {test.bypass.place}: {test.bypass.cause}.", test.bypass.fix]
+            if recipe.install and recipe.install not in (prepare or ""):
+                task.comments.append(f"It also needs this in `workspace.prepare`: {recipe.install}")
+    workspace = {"prepare": prepare, "context": context_for(scan, chosen)}
+    sections = {
+        "defaults": {"env": dict(sorted(shared_env.items()))} if shared_env else None,
+        "workspace": {key: value for key, value in workspace.items() if value},
+    }
+    return Draft(sections, list(tasks.values()))
+
+
+def _task_name(path: str, taken: Mapping[str, object]) -> str:
+    *folders, file = path.split("/")
+    stem = _TEST_AFFIXES.sub("", file)
+    if (short := unique_name(stem, ())) not in taken and stem not in ("tests", "index"):
+        return short
+    return unique_name("-".join([*(each for each in folders if each not in _PLAIN_FOLDERS), stem]), taken)
+
+
+def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice]:
+    """Returns the lanes, each with a model if the starter needs one."""
+    agent, native = installed_agent(scan), any(choice.route == "native" for choice in choices)
+    if native and not agent:
+        raise UsageError(
+            "The native route needs git, and `claude` or `codex` on the PATH. Name another lane."
+        )
+    if agent and (native or not all(choice.model for choice in choices)):
+        task = _agent_starter(agent, has_tests=bool(scan.tests))
+    else:
+        task = {"ask": "What is the capital of France?", "verify": [{"contains": "Paris"}]}
+        choices = [_with_model(choice) for choice in choices]
+    draft.tasks.insert(
+        0, DraftTask({"name": "my-first-task", **task}, ["An example. Put a job of your own here."])
+    )
+    draft.notes.append(
+        "No test that calls a model could be used, so the config holds an example task. "
+        "Replace it with a job of your own: a `prompt` for a coding agent, an `ask`, or a command to `run`."
+    )
+    return choices
+
+
+def _agent_starter(agent: str, has_tests: bool) -> dict[str, Any]:
+    prompt = "Write ABOUT.txt: one paragraph on what this repository is for."
+    check = "test -s ABOUT.txt"
+    if has_tests:
+        prompt = "Find out how to run this project's tests, and write the commands to run-tests.sh."
+        check = "test -s run-tests.sh && sh run-tests.sh"
+    return {"agent": agent, "prompt": prompt, "verify": [{"run": check}]}
+
+
+def _with_model(choice: Choice) -> Choice:
+    if model := choice.model or lanes.SMALL_MODELS.get(choice.route):
+        return Choice(choice.route, model)
+    raise UsageError(
+        "No test that calls a model could be used, and the example task needs a model. "
+        "Name one with the lane, as in ROUTE=MODEL."
+    )

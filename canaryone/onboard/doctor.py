@@ -1,0 +1,146 @@
+"""Check everything that a run depends on, and give a fix for each problem."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from canaryone.agents import driver_for
+from canaryone.config.keys import Keys
+from canaryone.config.lanes import Lane
+from canaryone.config.suite import Suite, load
+from canaryone.errors import CanaryError, CannotRun, Exit
+from canaryone.onboard.diagnosis import Diagnosis
+from canaryone.onboard.scan.findings import scan
+from canaryone.onboard.task_routing import check_routing
+from canaryone.providers import routes
+from canaryone.providers.target import Target
+from canaryone.report import words
+from canaryone.runner.environment import child_environment
+from canaryone.runner.interrupts import run_interruptibly
+from canaryone.runner.options import Options
+from canaryone.runner.plan import make_plan
+from canaryone.runner.preflight import check_lanes
+from canaryone.runner.rig import check_workspaces
+from canaryone.store.snapshot_files import cells_of, read_snapshots
+from canaryone.workspace.checkout import Checkout
+from canaryone.workspace.git import git
+
+OLDEST_GIT = (2, 31)
+
+_TOOLS = {"node", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "uv", "poetry", "pipenv"}
+
+
+def diagnose(config: Path | None, preflight: bool = True) -> Iterator[Diagnosis]:
+    try:
+        yield from _git(config.parent if config and config.parent.is_dir() else Path.cwd())
+    except CannotRun as error:
+        yield _failed("git", error)
+        return
+    try:
+        suite = load(config)
+        routes.check_routes(suite)
+        keys = Keys.load(suite.folder)
+    except CanaryError as error:
+        yield from (Diagnosis("config", "fail", line, error.exit_code) for line in str(error).splitlines())
+        return
+    agents = list(_agents(suite, keys))
+    yield _config(suite, agents)
+    keyed = dict(_keys(suite, keys))
+    yield from dict.fromkeys(keyed.values())
+    yield from agents
+    yield from _tools(suite)
+    yield from check_routing(suite, scan(suite.folder))
+    if preflight:
+        yield from _lanes(suite, keys, {name for name, found in keyed.items() if found.state == "fail"})
+    yield from _snapshot(suite)
+
+
+def _failed(area: str, error: CanaryError) -> Diagnosis:
+    return Diagnosis(area, "fail", str(error), error.exit_code)
+
+
+def _git(folder: Path) -> Iterator[Diagnosis]:
+    version = re.findall(r"\d+", git("version", cwd=folder).decode())[:3]
+    if tuple(map(int, version)) < OLDEST_GIT:
+        raise CannotRun(f"git {'.'.join(version)} is too old. Install git 2.31 or later.")
+    if Checkout.of(folder):
+        yield Diagnosis("git", "ok", f"version {'.'.join(version)}, inside a repository")
+    else:
+        yield Diagnosis(
+            "git", "warn", "This folder is in no repository, so only `ask` tasks run. Run `git init`."
+        )
+
+
+def _config(suite: Suite, agents: list[Diagnosis]) -> Diagnosis:
+    """Everything that a run would refuse before it starts."""
+    try:
+        run_interruptibly(check_workspaces(make_plan(suite, Options("run"))))
+    except CanaryError as error:
+        if all(agent.text != str(error) for agent in agents):
+            return _failed("config", error)
+    scope = f"{words.count(len(suite.tasks), 'task')} on {words.count(len(suite.lanes), 'lane')}"
+    return Diagnosis("config", "ok", f"{os.path.relpath(suite.path)}: {scope}")
+
+
+def metered_lanes(suite: Suite) -> dict[str, Lane]:
+    """With the judge, under a name that no lane can have."""
+    lanes = {name: lane for name, lane in suite.lanes.items() if not lane.native}
+    return lanes | ({"(judge)": suite.config.judge} if lanes and suite.config.judge else {})
+
+
+def _keys(suite: Suite, keys: Keys) -> Iterator[tuple[str, Diagnosis]]:
+    for name, lane in metered_lanes(suite).items():
+        try:
+            (target := Target.of(lane, keys)).require_key(f"The route {target.name}")
+        except CannotRun as error:
+            yield name, _failed("keys", error)
+        else:
+            if target.key:
+                yield name, Diagnosis("keys", "ok", f"{target.key.variable}, from {target.key.source}")
+
+
+def _agents(suite: Suite, keys: Keys) -> Iterator[Diagnosis]:
+    agents = {
+        task.agent.name or task.agent.command: task.agent for task in suite.tasks.values() if task.agent
+    }
+    for agent in agents.values():
+        try:
+            identity = driver_for(agent).identify(child_environment(suite, keys), suite.folder)
+        except CanaryError as error:
+            yield _failed("agents", error)
+        else:
+            yield Diagnosis("agents", "ok", agent.command or identity)
+
+
+def _tools(suite: Suite) -> Iterator[Diagnosis]:
+    commands = [suite.config.workspace.prepare, *(task.run for task in suite.tasks.values())]
+    programs = {word for each in commands for word in re.findall(r"(?:^|&&)[ (]*(\S+)", each or "")}
+    for tool in sorted(programs & _TOOLS):
+        if not shutil.which(tool):
+            yield Diagnosis("tools", "fail", f"`{tool}` is not on the PATH. Install it.", Exit.CANNOT_RUN)
+
+
+def _lanes(suite: Suite, keys: Keys, keyless: set[str]) -> Iterator[Diagnosis]:
+    lanes = {name: lane for name, lane in metered_lanes(suite).items() if name not in keyless}
+    for name, problem in run_interruptibly(check_lanes(suite, lanes, keys)).items():
+        if problem:
+            yield Diagnosis("lanes", "fail", problem, Exit.CANNOT_RUN)
+        else:
+            yield Diagnosis("lanes", "ok", f"{name}, on {routes.describe(lanes[name])[0]}")
+
+
+def _snapshot(suite: Suite) -> Iterator[Diagnosis]:
+    try:
+        recorded = cells_of(read_snapshots(suite))
+    except CanaryError as error:
+        yield _failed("snapshot", error)
+        return
+    cells = [(task, lane) for task in suite.tasks for lane in suite.lanes]
+    if missing := [f"{task} on {lane}" for task, lane in cells if (task, lane) not in recorded]:
+        yield Diagnosis(
+            "snapshot", "warn", f"No baseline for {words.listing(missing)}. Run `canaryone record`."
+        )
+    else:
+        yield Diagnosis("snapshot", "ok", f"{words.count(len(cells), 'cell')} recorded")

@@ -1,0 +1,112 @@
+"""A config that is about to be written: its values, its comments, and what to tell the user about it."""
+
+import re
+import textwrap
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from canaryone.config import yaml_tree
+from canaryone.config.suite import Suite, from_document
+from canaryone.errors import UsageError
+from canaryone.providers.routes import check_routes
+
+_HEADER = "`canaryone record` writes the snapshot; `canaryone test` fails when a change makes it worse."
+# In the order of the file.
+_SECTIONS = {
+    "budget": "USD for one whole run.",
+    "defaults": "What each task gets unless it says otherwise.",
+    "lanes": "Where calls go. A lane without `model` keeps the one that its client asks for.",
+    "judge": "Scores how well each trial worked. It never decides whether one passed.",
+    "gate": "What counts as a regression.",
+    "workspace": "Trials run in a clean copy of the repository. `test` names changed `context` files.",
+    "services": "Servers that run for the length of a trial.",
+}
+_LONGEST_NAME = 60
+_COMMENT_WIDTH = 104
+
+
+@dataclass
+class DraftTask:
+    values: dict[str, Any]
+    comments: list[str] = field(default_factory=list)
+    left_out: bool = False
+
+
+@dataclass
+class Draft:
+    sections: dict[str, Any]
+    tasks: list[DraftTask]
+    notes: list[str] = field(default_factory=list)
+
+    def text(self) -> str:
+        blocks = [_comment(_HEADER) + "version: 1\n"]
+        for key, comment in _SECTIONS.items():
+            if value := self.sections.get(key):
+                blocks.append(_comment(comment) + _dump({key: value}))
+        blocks.append("tasks:\n" + textwrap.indent("".join(map(_task_text, self.tasks)), "  "))
+        return "\n".join(blocks)
+
+    def suite(self, path: Path) -> Suite:
+        """The suite that loading the written file would give."""
+        try:
+            suite = from_document(yaml_tree.parse(self.text().encode(), path.name), path)
+            check_routes(suite)
+        except UsageError as error:
+            # There is no file yet, so its line numbers would mean nothing.
+            raise UsageError(re.sub(rf"(?m)^{re.escape(path.name)}:\d+: ", "", str(error))) from None
+        return suite
+
+    def save(self, path: Path) -> Suite:
+        suite = self.suite(path)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(self.text())
+        return suite
+
+
+def unique_name(wanted: str, taken: Container[str]) -> str:
+    """A valid name for a task or a lane."""
+    base = re.sub(r"[^a-z0-9.]+", "-", wanted.lower())[-_LONGEST_NAME:].strip("-.") or "unnamed"
+    name, number = base, 1
+    while name in taken:
+        number += 1
+        name = f"{base}-{number}"
+    return name
+
+
+def _task_text(task: DraftTask) -> str:
+    body = _dump([task.values])
+    return "".join(map(_comment, task.comments)) + (textwrap.indent(body, "# ") if task.left_out else body)
+
+
+def _comment(text: str) -> str:
+    # YAML has more line breaks than \n, and any of them would turn the rest of a comment into config.
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    lines = textwrap.wrap(printable, _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "".join(f"# {line}\n" for line in lines)
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+    # A block that keeps blank lines at its end would also keep the one that follows it in the file.
+    return dumper.represent_scalar(
+        "tag:yaml.org,2002:str", str(text), '"' if re.search(r"(^|\n)\n\Z", text) else style
+    )
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def _dump(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

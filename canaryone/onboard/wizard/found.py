@@ -1,0 +1,195 @@
+"""What the scan found, the routing check, and the choice of tasks."""
+
+import asyncio
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Input, OptionList, SelectionList, Static
+
+from canaryone.errors import CanaryError
+from canaryone.onboard.diagnosis import LOOKS
+from canaryone.onboard.lanes import Choice, small_model
+from canaryone.onboard.scan.findings import STATUS_LOOKS, FoundTest
+from canaryone.onboard.scan.toolchain import recipe_for
+from canaryone.onboard.summaries import Reader
+from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.step import Step, enter, plain, signed
+from canaryone.report import words
+
+_MOST_LISTED = 500
+
+
+class FoundStep(Step):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        enter("proceed", "Next"),
+        Binding("s", "choose_reader", "Have a model describe them"),
+    ]
+    label = "Found"
+    _reader: Reader | None = None
+    """Set while the user is being asked whether it may send the source."""
+
+    @classmethod
+    def is_needed(cls, journey: Journey) -> bool:
+        return journey.saved is None
+
+    def __init__(self, journey: Journey, first: bool) -> None:
+        super().__init__(journey, first)
+        self.lead = journey.scan.tally + " You get an example task to start from." * (not journey.tests)
+
+    def body(self) -> ComposeResult:
+        found = self.journey.scan
+        self._tests = [test for status in STATUS_LOOKS for test in found.having(status)][:_MOST_LISTED]
+        yield OptionList(*map(self._row, self._tests))
+        yield Static(id="detail")
+        yield Input(placeholder="ROUTE=MODEL", classes="hidden")
+
+    def _row(self, test: FoundTest) -> Text:
+        sign, colour, status = STATUS_LOOKS[test.status]
+        return Text(f"{sign} {status:20}", colour or "dim") + plain(self.journey.scan.shown(test.path))
+
+    def on_option_list_option_highlighted(self) -> None:
+        test, found = self._tests[self.query_one(OptionList).highlighted or 0], self.journey.scan
+        lines = [self.journey.summaries.tests.get(test.path), f"Why: {found.evidence(test)}"]
+        lines.append(f"Runs as: {recipe_for(found, test.path).run}")
+        self.query_one("#detail", Static).update(Text("\n").join(map(plain, filter(None, lines))))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "choose_reader":
+            return bool(self.journey.scan.having("live", "bypass", "mocked"))
+        return self._asking or super().check_action(action, parameters)
+
+    @property
+    def _asking(self) -> bool:
+        return any(not field.has_class("hidden") for field in self.query(Input))
+
+    def action_choose_reader(self) -> None:
+        field = self.query_one(Input).remove_class("hidden").focus()
+        field.value = "=".join(map(str, small_model(self.journey.keys)))
+        self.tell("Which model should describe the tests? Nothing is sent yet.")
+        self.refresh_bindings()
+
+    def on_input_changed(self) -> None:
+        self._reader = None
+
+    def action_back(self) -> None:
+        if self._asking:
+            self._stop_asking()
+        else:
+            self.dismiss(False)
+
+    def _stop_asking(self) -> None:
+        self._reader = None
+        self.query_one(Input).add_class("hidden")
+        self.query_one(OptionList).focus()
+        self.tell("")
+
+    def action_proceed(self) -> None:
+        if not self._asking:
+            self.dismiss(True)
+        elif reader := self._reader:
+            self._read(reader)
+        else:
+            self._ask_consent()
+
+    def _ask_consent(self) -> None:
+        journey = self.journey
+        try:
+            reader = Reader(
+                journey.scan, Choice.parse(self.query_one(Input).value), journey.path, journey.keys
+            )
+        except CanaryError as error:
+            self.tell(str(error), "red")
+            return
+        if reader.files_to_send:
+            self._reader = reader
+            self.tell(f"{reader.consent_question} Enter sends them; Escape does not.", "yellow")
+        else:
+            self._read(reader)
+
+    @work(exclusive=True)
+    async def _read(self, reader: Reader) -> None:
+        self._stop_asking()
+        self.tell("Reading…", "dim")
+        try:
+            self.journey.summaries = await reader.read()
+        except CanaryError as error:
+            self.tell(str(error), "red")
+        else:
+            self.tell(f"The model's reading of the app: {self.journey.summaries.plumbing}")
+            self.on_option_list_option_highlighted()
+
+
+class RoutingStep(Step):
+    BINDINGS: ClassVar[list[BindingType]] = [enter("next", "Next"), Binding("r", "recheck", "Check again")]
+    label = "Routing"
+    lead = "Calls must pass through canaryone's local proxy, which meters them."
+
+    @classmethod
+    def is_needed(cls, journey: Journey) -> bool:
+        return any(journey.saved is None or found.state == "fail" for found in journey.routing())
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll():
+            yield Static(id="checks")
+
+    def on_mount(self) -> None:
+        checks = sorted(self.journey.routing(), key=lambda found: found.state != "fail")
+        self.query_one("#checks", Static).update(signed((*LOOKS[each.state], each.text) for each in checks))
+        failed = sum(each.state == "fail" for each in checks)
+        otherwise = "go on as it is" if self.journey.saved else "go on without the tests behind it"
+        self.tell(
+            f"{words.count(failed, 'problem')}. Fix it and press r, or {otherwise}." * bool(failed), "red"
+        )
+
+    async def action_recheck(self) -> None:
+        try:
+            await asyncio.to_thread(self.journey.look_again)
+        except CanaryError as error:
+            self.tell(str(error), "red")
+        else:
+            self.on_mount()
+
+
+class TasksStep(Step):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        enter("proceed", "Next"),
+        Binding("space", "pick", "Pick", priority=True),
+        Binding("a", "all", "All or none"),
+    ]
+    label = "Tasks"
+    lead = "Each test that you pick becomes a task, and is run ten times for its baseline."
+
+    @classmethod
+    def is_needed(cls, journey: Journey) -> bool:
+        return journey.saved is None and bool(journey.scan.having("live"))
+
+    def body(self) -> ComposeResult:
+        journey = self.journey
+        yield SelectionList(
+            *(
+                (self._row(test), test.path, test.path not in journey.unwanted)
+                for test in journey.scan.having("live")
+            )
+        )
+
+    def _row(self, test: FoundTest) -> Text:
+        summary = self.journey.summaries.tests.get(test.path, "")
+        return Text("  ").join([plain(self.journey.scan.shown(test.path)), plain(summary, "dim")])
+
+    def action_pick(self) -> None:
+        self.query_one(SelectionList).action_select()
+
+    def action_all(self) -> None:
+        tests = self.query_one(SelectionList)
+        (tests.deselect_all if len(tests.selected) == tests.option_count else tests.select_all)()
+
+    def action_proceed(self) -> None:
+        if not (picked := self.query_one(SelectionList).selected):
+            self.tell("Pick at least one test with the space bar.", "red")
+            return
+        self.journey.unwanted = {test.path for test in self.journey.scan.having("live")} - set(picked)
+        self.dismiss(True)

@@ -1,0 +1,108 @@
+"""What the wizard knows so far. It shows nothing."""
+
+import asyncio
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from canaryone.config.keys import Keys
+from canaryone.config.suite import FILE_NAMES, Suite, find, load
+from canaryone.errors import CanaryError
+from canaryone.onboard.compose import compose
+from canaryone.onboard.diagnosis import Diagnosis
+from canaryone.onboard.draft import Draft
+from canaryone.onboard.lanes import Choice, missing_keys
+from canaryone.onboard.scan.findings import FoundTest, Scan, scan
+from canaryone.onboard.summaries import Summaries
+from canaryone.onboard.task_routing import check_routing, check_tests
+from canaryone.providers import routes
+from canaryone.report.result import Result
+from canaryone.runner.observer import Observer
+from canaryone.runner.options import Options
+from canaryone.runner.plan import Plan, make_plan
+from canaryone.runner.session import execute
+from canaryone.store.manifest import Command
+from canaryone.store.snapshot_files import cells_of, read_snapshots
+
+
+@dataclass
+class Journey:
+    path: Path
+    keys: Keys
+    scan: Scan
+    saved: Suite | None
+    """The config, once there is one on disk."""
+    summaries: Summaries = field(default_factory=Summaries)
+    unwanted: set[str] = field(default_factory=set)
+    """The tests that call a model and that the user took off the list."""
+    choices: list[Choice] = field(default_factory=list)
+    draft: Draft | None = None
+    plan: Plan | None = None
+    running: asyncio.Task[None] | None = None
+    result: Result | None = None
+    failure: CanaryError | None = None
+
+    @classmethod
+    def start(cls, folder: Path) -> "Journey":
+        suite = load(existing) if (existing := find(folder)) else None
+        if suite:
+            routes.check_routes(suite)
+        path = suite.path if suite else folder.resolve() / FILE_NAMES[0]
+        return cls(path, Keys.load(path.parent), scan(path.parent), suite)
+
+    @property
+    def tests(self) -> list[FoundTest]:
+        return [test for test in self.scan.having("live") if test.path not in self.unwanted]
+
+    def lacking_keys(self) -> list[str]:
+        """What the lanes need and lack, as far as they are known."""
+        suite = self.saved or (self.plan.suite if self.plan else None)
+        return missing_keys([*suite.lanes.values(), suite.config.judge], self.keys) if suite else []
+
+    def look_again(self) -> None:
+        self.scan = scan(self.path.parent)
+        self.saved = self.saved and load(self.path)
+
+    def routing(self) -> list[Diagnosis]:
+        return list(check_routing(self.saved, self.scan)) if self.saved else check_tests(self.scan)
+
+    def prepare(self, compare_lanes: bool = False) -> Plan:
+        """Blocks. Refuses whatever the command would refuse, and writes nothing."""
+        self.keys = Keys.load(self.path.parent)
+        suite = self.saved
+        if suite is None:
+            self.draft = compose(
+                self.scan, self.tests, self.choices, self.keys, self.path, self.summaries.tests
+            )
+            suite = self.draft.suite(self.path)
+        return make_plan(suite, _options(suite, compare_lanes))
+
+    def save(self) -> None:
+        if self.saved is None and self.draft:
+            self.saved = self.draft.save(self.path)
+
+    async def run(self, observer: Observer) -> None:
+        assert self.plan
+        try:
+            self.result = await execute(self.plan, observer)
+        except CanaryError as error:
+            self.failure = error
+
+    def interrupt(self) -> None:
+        # A second cancellation would cut short the clean-up that ends the children.
+        if self.running and not self.running.cancelling():
+            self.running.cancel()
+
+
+def _options(suite: Suite, compare_lanes: bool) -> Options:
+    """A baseline that exists is never recorded over: that would hide a regression."""
+    recorded = cells_of(read_snapshots(suite))
+    missing = [(task, lane) for task in suite.tasks for lane in suite.lanes if (task, lane) not in recorded]
+    command: Command = "run" if compare_lanes else "record" if missing else "test"
+    if command != "record" or not recorded:
+        return Options(command, no_preflight=True)
+    tasks = dict.fromkeys(task for task, _ in missing)
+    lanes = [lane for lane in suite.lanes if all((task, lane) not in recorded for task in tasks)]
+    if not lanes:
+        lanes = [missing[0][1]]
+        tasks = dict.fromkeys(task for task, lane in missing if lane == lanes[0])
+    return Options(command, tuple(tasks), tuple(lanes), no_preflight=True)

@@ -1,0 +1,56 @@
+"""Store a provider's key."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import Input, OptionList
+
+from canaryone.config.keys import Keys, key_file, save_key
+from canaryone.onboard.compose import suggested_lane
+from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.step import ListStep, enter, plain
+from canaryone.providers.routes import configured
+from canaryone.providers.table import PROVIDERS
+
+
+class KeysStep(ListStep):
+    BINDINGS: ClassVar[list[BindingType]] = [enter("submit", "Save, or go on")]
+    label = "Keys"
+    lead = (
+        "Choose a provider and paste its key. Your tests never see it. "
+        "Leave the field empty for a local server, the simulator or an agent's own login."
+    )
+
+    @classmethod
+    def is_needed(cls, journey: Journey) -> bool:
+        return bool(journey.lacking_keys() or not (journey.saved or configured(journey.keys)))
+
+    def body(self) -> ComposeResult:
+        journey = self.journey
+        routes = {provider.variables[0]: route for route, provider in PROVIDERS.items()}
+        likely = PROVIDERS.get(suggested_lane(journey.scan, journey.tests, journey.keys).route)
+        self._variables = list(
+            dict.fromkeys([*journey.lacking_keys(), *(likely.variables[:1] if likely else ()), *routes])
+        )
+        yield self.passive_list(
+            *(
+                plain(f"{routes.get(name, 'your lane'):24}{name:28}{'✓ set' * bool(journey.keys.get(name))}")
+                for name in self._variables
+            )
+        )
+        yield Input(password=True, placeholder="Paste the key here")
+
+    def on_mount(self) -> None:
+        self.query_one(OptionList).highlighted = 0
+        self.tell(f"It is kept in {key_file()}, which only you can read.", "dim")
+
+    def action_submit(self) -> None:
+        if key := self.query_one(Input).value.strip():
+            try:
+                save_key(self._variables[self.marked], key)
+            except OSError as error:
+                self.tell(f"Cannot write {key_file()}: {error.strerror}. Export the variable instead.", "red")
+                return
+            self.journey.keys = Keys.load(self.journey.path.parent)
+        self.dismiss(True)

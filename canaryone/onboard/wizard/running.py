@@ -1,0 +1,142 @@
+"""The live task by lane grid, and the result."""
+
+import asyncio
+import webbrowser
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import DataTable, Static
+
+from canaryone.gate import Cell
+from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.step import Step, plain
+from canaryone.report import words
+from canaryone.report.terminal import render_terminal
+from canaryone.runner.observer import Observer
+from canaryone.store.records import Trial
+from canaryone.store.run_folder import RunFolder
+
+_FRAME_S = 0.2
+_CELL_WIDTH = 18
+_LONGEST_NAME = 28
+_SIGNS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow"), "running": ("…", "dim")}
+_NEXT = {
+    "record": "Commit the config and snapshots/. After a change, run `canaryone test`.",
+    "run": "To gate changes, run `canaryone record` and commit the snapshot.",
+}
+
+
+class _Tally(Observer):
+    """Only counts, so that drawing never holds up a trial."""
+
+    def __init__(self) -> None:
+        self.counts: dict[Cell, Counter[str]] = defaultdict(Counter)
+        self.changed: set[Cell] = set()
+        self.doing = self.latest = ""
+        self.usd: float | None = None
+
+    def stage(self, text: str) -> None:
+        self.doing = text
+
+    def wanted(self, trials: dict[Cell, int]) -> None:
+        for cell, count in trials.items():
+            self.counts[cell]["wanted"] = count
+        self.changed.update(trials)
+
+    def started(self, cell: Cell) -> None:
+        self.counts[cell]["running"] += 1
+        self.changed.add(cell)
+
+    def ended(self, trial: Trial) -> None:
+        self.counts[trial.cell].update({"running": -1, trial.status: 1})
+        self.changed.add(trial.cell)
+        if trial.spend.cost_usd is not None:
+            self.usd = (self.usd or 0) + trial.spend.cost_usd
+        if trial.status != "pass":
+            self.latest = f"{trial.task} on {trial.lane}: {trial.reason}"
+
+    def cell_text(self, cell: Cell) -> Text:
+        counts = self.counts[cell]
+        done = counts["pass"] + counts["fail"]
+        signs = (
+            Text(f"{sign}{counts[key]}", colour) for key, (sign, colour) in _SIGNS.items() if counts[key] > 0
+        )
+        return Text(" ").join([Text(f"{done}/{max(done, counts['wanted'])}".rjust(5)), *signs])
+
+
+class RunStep(Step):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "stop", "Stop")]
+    label = "Run"
+
+    def body(self) -> ComposeResult:
+        yield DataTable(show_cursor=False, fixed_columns=1)
+
+    def on_mount(self) -> None:
+        plan, grid = self.journey.plan, self.query_one(DataTable)
+        assert plan
+        grid.add_column("task")
+        for lane in plan.lanes:
+            grid.add_column(plain(lane), key=lane, width=max(_CELL_WIDTH, min(len(lane), _LONGEST_NAME)))
+        for task in plan.tasks:
+            grid.add_row(Text(words.safe(task, _LONGEST_NAME)), *[""] * len(plan.lanes), key=task)
+        self._tally = _Tally()
+        self.journey.running = asyncio.create_task(self.journey.run(self._tally))
+        self._follow(self.journey.running)
+
+    @work
+    async def _follow(self, running: asyncio.Task[None]) -> None:
+        # Waiting, unlike awaiting, leaves the run alone if this screen goes away.
+        while not (await asyncio.wait([running], timeout=_FRAME_S))[0]:
+            self._draw(stopping=bool(running.cancelling()))
+        self.dismiss(True)
+
+    def _draw(self, stopping: bool) -> None:
+        tally, grid = self._tally, self.query_one(DataTable)
+        while tally.changed:
+            grid.update_cell(*(cell := tally.changed.pop()), tally.cell_text(cell))
+        spent = "" if tally.usd is None else f" Spent {words.usd(tally.usd)} so far."
+        self.query_one("#lead", Static).update(plain(f"{'Stopping' if stopping else tally.doing}…{spent}"))
+        self.tell(words.safe(tally.latest, 200), "dim")
+
+    def action_stop(self) -> None:
+        self.journey.interrupt()
+
+
+class ResultStep(Step):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("o", "open", "Open the report"),
+        Binding("enter,q", "next", "Finish"),
+    ]
+    label = "Result"
+
+    @classmethod
+    def is_needed(cls, journey: Journey) -> bool:
+        return journey.result is not None
+
+    def body(self) -> ComposeResult:
+        assert self.journey.result
+        with VerticalScroll():
+            text = render_terminal(self.journey.result, width=self.app.size.width - 4)
+            yield Static(Text.from_ansi(text.strip("\n")))
+
+    def on_mount(self) -> None:
+        assert self.journey.result
+        self.query_one("#lead").display = False
+        self.query_one(VerticalScroll).scroll_end(animate=False)
+        if self.journey.result.exit_code == 0:
+            self.tell(_NEXT.get(self.journey.result.command, ""))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back"
+
+    async def action_open(self) -> None:
+        assert self.journey.result
+        report = RunFolder(Path(self.journey.result.run_dir)).report
+        if not await asyncio.to_thread(webbrowser.open, report.as_uri()):
+            self.tell(f"No browser was found. Open {report} yourself.", "yellow")
