@@ -1,4 +1,4 @@
-"""Replies as a provider of each protocol would send them."""
+"""Replies as a provider of each protocol would send them, and short ways to run the codecs."""
 
 import struct
 import zlib
@@ -38,6 +38,10 @@ def read(protocol, chunks, status=200, dialect=PLAIN):
     events = [event for chunk in chunks for event in decoder.feed(chunk)]
     last, reply = decoder.finish()
     return events + last, reply
+
+
+def translate(client, provider, body, dialect=PLAIN, memory=None):
+    return codec_for(provider).encode_request(client_codec_for(client).decode_request(body, memory), dialect)
 
 
 def bytewise(data):
