@@ -21,7 +21,8 @@ from canaryone.config.lanes import Lane
 from canaryone.errors import CannotRun
 from canaryone.providers.faults import cause_of, explain
 from canaryone.providers.listing import Offer, read_hosts, read_models
-from canaryone.providers.routes import configured, provider_of
+from canaryone.providers.routes import provider_of
+from canaryone.providers.surroundings import targets_in_use
 from canaryone.providers.table import CHAT, PINNING, PROVIDERS
 from canaryone.providers.target import Target
 from canaryone.providers.tariff import published
@@ -130,11 +131,12 @@ def _save(path: Path, data: bytes) -> None:
 
 
 def _searchable(keys: Keys, lanes: Iterable[Lane]) -> list[Target]:
-    by_route = {route: Lane(route=route) for route in configured(keys)}
-    for lane in lanes:
-        if (provider := provider_of(lane)[0]).base:
-            by_route[provider.route] = lane
-    return [Target.of(lane, keys) for lane in by_route.values() or [Lane(route=route) for route in PINNING]]
+    listed = {
+        (target.provider, target.base): target
+        for target in targets_in_use(keys, lanes)
+        if target.provider.base
+    }
+    return list(listed.values()) or [Target.of(Lane(route=route), keys) for route in PINNING]
 
 
 def _search_one(target: Target, words: list[str], refresh: bool) -> Found:

@@ -34,7 +34,7 @@ def read_models(provider: Provider, listing: Any) -> list[Offer]:
     for entry in _entries(listing):
         model = _first(entry, "id", "inferenceProfileId", "modelId")
         # Bedrock serves some models only through an inference profile, which is listed apart.
-        callable_by_id = "ON_DEMAND" in (entry.get("inferenceTypesSupported") or ["ON_DEMAND"])
+        callable_by_id = "ON_DEMAND" in str(entry.get("inferenceTypesSupported", "ON_DEMAND"))
         if _is_name(model) and callable_by_id and entry.get("type") in _CHAT_TYPES:
             offers.append(_offer(provider, provider.route, model.removeprefix("models/"), entry))
     return offers
@@ -86,7 +86,7 @@ def _price(provider: Provider, pricing: Any) -> Price | None:
 def _rate(value: Any, unit: float) -> float | None:
     try:
         rate = round(float(value) * unit, 9)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
     # OpenRouter gives -1 where the price depends on the model that it picks.
     return rate if math.isfinite(rate) and rate >= 0 else None

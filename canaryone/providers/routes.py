@@ -56,20 +56,20 @@ def _route_advice(route: str) -> str:
         return f"Write `{name}` alone, or with a host, like `{name}:baseten`."
     if name in ("http", "https"):
         return "Put an address under `base_url`."
-    bare = route.removeprefix("direct:").lower()
+    bare = route.removeprefix("direct:").partition(":")[0].lower()
     named = [
         known for known, provider in PROVIDERS.items() if bare in (provider.name, *provider.name.split("-"))
     ]
     return f"Did you mean `{named[0]}`?" if named else suggestion(route, [*PROVIDERS, "native", "sim"])
 
 
-def _located_lanes(suite: Suite) -> dict[tuple[str, ...], Lane]:
+def located_lanes(suite: Suite) -> dict[tuple[str, ...], Lane]:
     lanes: dict[tuple[str, ...], Lane] = {("lanes", name): lane for name, lane in suite.lanes.items()}
     return lanes | ({("judge",): suite.config.judge} if suite.config.judge else {})
 
 
 def check_routes(suite: Suite) -> None:
-    for location, lane in _located_lanes(suite).items():
+    for location, lane in located_lanes(suite).items():
         try:
             provider, _ = provider_of(lane)
         except UsageError as error:
@@ -96,7 +96,7 @@ def describe(lane: Lane) -> tuple[str, str | None, str | None]:
 
 def secret_variables(suite: Suite) -> set[str]:
     """The variables that no child gets."""
-    named = {lane.api_key_env for lane in _located_lanes(suite).values() if lane.api_key_env}
+    named = {lane.api_key_env for lane in located_lanes(suite).values() if lane.api_key_env}
     known = {variable for provider in PROVIDERS.values() for variable in provider.variables}
     return named | known | set(_OTHER_SECRETS)
 

@@ -45,9 +45,17 @@ class Target:
     def name(self) -> str:
         return describe(self.lane)[0]
 
+    @property
+    def variable(self) -> str | None:
+        """Where the key is, or should be. None if the lane needs no key."""
+        return (
+            self.key.variable
+            if self.key
+            else self.lane.api_key_env or next(iter(self.provider.variables), None)
+        )
+
     def require_key(self, owner: str) -> None:
-        variable = self.lane.api_key_env or next(iter(self.provider.variables), None)
-        if variable and not self.key:
+        if (variable := self.variable) and not self.key:
             raise CannotRun(
                 f"{owner} needs a key, and {variable} is not set. "
                 f"Export it, put it in .env beside the config, or run `canaryone keys set {variable}`."

@@ -131,7 +131,7 @@ class Flight(ABC):
                     if self.client:
                         await self.deliver(self.client)
             except TimeoutError:
-                self._note_hang_up()
+                await self._break_off()
             finally:
                 self._deadline = None
                 if self.client:
@@ -346,6 +346,14 @@ class Flight(ABC):
         self.call.stop, self.call.fault = "error", refusal.fault
         self.call.status, self.call.error = refusal.failure.status, self._masked(refusal.failure).message
         self.headers = {}
+
+    async def _break_off(self) -> None:
+        """A client that outlived its trial must not take half a reply for a whole one."""
+        self._note_hang_up()
+        if self.client and self.reply.error and not self._answered:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_END_OF_BODY_S):
+                    await self.deliver(self.client)
 
     def _note_hang_up(self) -> None:
         """A call that had been sent is described already, and one in backoff keeps its last failure."""

@@ -26,6 +26,8 @@ from canaryone.wire.model import Failure, Protocol, Reply, WireError
 _PROTOCOLS = {path: protocol for protocol, path in PATHS.items() if protocol != CONVERSE}
 # SDKs disagree on whether a base URL ends in /v1, so a path may come with none, one or two.
 _PATH = re.compile(r"/t/([0-9a-f]+)(?:/+v1\b)*/*(/.*?)/*")
+# With the real key behind it, a call to one of these could hand the trial a key of its own.
+_ACCOUNT = re.compile(r"/(keys?|auth|credits|organizations?|realtime)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -111,6 +113,10 @@ class LaneServer:
             )
         if ".." in unquote(path).replace("\\", "/").split("/"):
             return _turn_away(access, client, path, "request", 400, "A path cannot hold `..`.")
+        if _ACCOUNT.match(unquote(path)):
+            return _turn_away(
+                access, client, path, "proxy", 403, "A trial may not manage the provider's account."
+            )
         data = await _body(request)
         if access.revoked:
             return _no_trial()

@@ -88,7 +88,7 @@ LOOPS = {CHAT: chat_loop, RESPONSES: responses_loop, MESSAGES: messages_loop}
 
 
 def sent_upstream(protocol, body):
-    """The system prompt, the tool's schema, the calls by id and the results by id, read without our codecs."""
+    """The system prompt, the tool's schema, and the calls and results by id, read without our codecs."""
     if protocol == CHAT:
         system, _, turn, *results = body["messages"]
         calls = {call["id"]: json.loads(call["function"]["arguments"]) for call in turn["tool_calls"]}

@@ -1,5 +1,6 @@
 """A running lane proxy with one trial's access to it, in front of a scripted provider."""
 
+import asyncio
 import json
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -72,6 +73,12 @@ class Trial:
 async def _answer(request):
     async with request as response:
         return Answer(response.status, response.headers, await response.read())
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.005)
 
 
 @pytest.fixture

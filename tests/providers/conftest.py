@@ -1,0 +1,1 @@
+from support.proxy import provider  # noqa: F401

@@ -1,0 +1,207 @@
+"""The retry policy, whose fault a failure is, and the time that is not the agent's."""
+
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+from support.provider import CUT, FOREVER, Raw, ScriptedProvider, after, error, says
+from support.proxy import until
+from support.wire import CHAT, CLIENTS, MESSAGES, read, sse
+
+from canaryone.proxy import meter, preflight
+from canaryone.proxy.meter import Stopwatch
+from canaryone.proxy.retry import Throttle, asked_delay
+from canaryone.wire.model import Failure
+
+OVERLOADED = {"error": {"message": "Overloaded", "code": 503}}
+TEXT = sse({"choices": [{"index": 0, "delta": {"content": "Part"}}]})
+
+
+@pytest.mark.parametrize("inbound", [CHAT, MESSAGES])
+@pytest.mark.parametrize(
+    "failure",
+    [
+        error(429),
+        error(529),
+        OVERLOADED,
+        Raw([b": PROCESSING\n\n", 0.01, sse(OVERLOADED)]),
+        Raw([sse(OVERLOADED), FOREVER]),
+        Raw([TEXT[:20], 0.01, CUT]),
+        Raw([]),
+    ],
+    ids=["429", "529", "in a 200", "after a keep-alive", "left open", "cut", "empty"],
+)
+async def test_a_failure_is_retried_while_nothing_has_reached_the_client(start, provider, inbound, failure):
+    provider.script(failure)
+    trial = await start()
+    reply = read(inbound, [(await trial.ask(inbound, stream=True)).data])[1]
+    call = await trial.only_call()
+    assert (reply.text, reply.error) == ("OK", None)
+    assert (call.attempts, call.fault, call.error, call.status) == (2, None, None, 200)
+    assert call.cost_usd == pytest.approx(60e-6)
+
+
+@pytest.mark.parametrize("inbound", CLIENTS)
+@pytest.mark.parametrize("ending", [sse(OVERLOADED, b"[DONE]"), CUT], ids=["error", "cut"])
+async def test_after_that_the_client_gets_an_error_and_no_clean_ending(start, provider, inbound, ending):
+    provider.script(Raw([TEXT, 0.05, ending]))
+    trial = await start()
+    data = (await trial.ask(inbound, stream=True)).data
+    reply = read(inbound, [data])[1]
+    assert (reply.text, reply.stop) == ("Part", "error")
+    assert not any(clean in data for clean in (b"[DONE]", b"message_stop", b"response.completed"))
+    assert ((await trial.only_call()).fault, len(provider.requests)) == ("provider", 1)
+
+
+@pytest.mark.parametrize(
+    ("failure", "fault", "attempts"),
+    [
+        (error(500), "provider", 3),
+        (error(429, "You exceeded your current quota, please retry"), "provider", 3),
+        (error(429, headers={"retry-after": "3600"}), "provider", 1),
+        (error(500, headers={"x-should-retry": "false"}), "provider", 1),
+        (error(401), "key", 1),
+        (error(400, "API key not valid. Please pass a valid API key."), "key", 1),
+        (error(402), "credit", 1),
+        (error(429, code="insufficient_quota"), "credit", 1),
+        (error(429, code="1113"), "credit", 1),
+        (error(429, type="exceeded_current_quota_error"), "credit", 1),
+        (error(400, "Your credit balance is too low"), "credit", 1),
+        (error(403, "Your team has used all available credits"), "credit", 1),
+        (error(404, "The model `x` does not exist", code="model_not_found"), "model", 1),
+        (error(400, "x/y is not a valid model ID"), "model", 1),
+        (error(400, "Model Not Exist"), "model", 1),
+        (error(404, "No allowed providers are available for the selected model."), "host", 1),
+        (error(404, "Not Found"), "host", 1),
+        (error(400, "This model's maximum context length is 8192 tokens"), "request", 1),
+        (error(400, "Invalid schema for function 'get_model'"), "request", 1),
+        (error(400, code="tool_use_failed"), "request", 1),
+    ],
+)
+async def test_whose_fault_it_is_and_whether_to_retry(start, provider, failure, fault, attempts):
+    provider.default = failure
+    trial = await start(retries=2, price=None)
+    answer = await trial.ask()
+    call = await trial.only_call()
+    assert (call.fault, call.attempts, call.stop, call.cost_usd) == (fault, attempts, "error", 0)
+    assert (answer.status, answer.headers["x-should-retry"]) == (failure.status, "false")
+    assert answer.data == failure.chunks[0]
+
+
+@pytest.fixture
+def closed_url():
+    with ScriptedProvider() as gone:
+        return gone.base_url
+
+
+async def test_a_host_that_is_down_is_retried(start, closed_url):
+    trial = await start(base_url=closed_url, retries=1)
+    assert (await trial.ask()).status == 502
+    call = await trial.only_call()
+    assert (call.fault, call.attempts, call.cost_usd) == ("host", 2, 0)
+
+
+async def test_retry_after_is_obeyed_and_is_not_the_agents_time(start, provider):
+    provider.script(error(429, headers={"retry-after-ms": "200"}))
+    trial = await start()
+    assert (await trial.ask()).status == 200
+    assert trial.meter.waited_s >= 0.19
+
+
+def test_every_way_of_asking_for_a_delay():
+    plain = Failure("")
+    assert asked_delay({"retry-after": "2", "retry-after-ms": "1500"}, plain) == 1.5
+    assert asked_delay({"retry-after": formatdate(time.time() + 60, usegmt=True)}, plain) == pytest.approx(
+        60, abs=9
+    )
+    assert asked_delay({"retry-after": "soon"}, Failure("", retry_after=38)) == 38
+    assert asked_delay({"retry-after": "nan"}, plain) is None
+
+
+async def test_concurrency_limits_the_calls_in_flight(start, provider):
+    provider.default = after(0.03, says())
+    trial = await start(concurrency=2)
+    await asyncio.gather(*(trial.ask() for _ in range(6)))
+    assert provider.most_at_once == 2
+    assert trial.meter.waited_s > 0
+
+
+async def test_a_rate_limit_halves_the_calls_in_flight_until_calls_succeed():
+    throttle, watch = Throttle(None), Stopwatch()
+    for _ in range(8):
+        await throttle.enter(watch)
+    throttle.leave()
+    throttle.slow_down(0)
+    for _ in range(3):
+        throttle.leave()
+    gave_up, queued = (asyncio.create_task(throttle.enter(watch)) for _ in range(2))
+    await asyncio.sleep(0.01)
+    assert not queued.done()
+    gave_up.cancel()
+    throttle.speed_up()
+    throttle.leave()
+    await asyncio.wait_for(asyncio.gather(queued, throttle.enter(watch)), 20)
+
+
+def test_overlapping_waits_count_once_and_short_pauses_are_not_silence(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(meter, "monotonic", lambda: now[0])
+    clocks = meter.Meter("trial", "draw", [])
+    with clocks.waiting, clocks.waiting, clocks.silence:
+        for now[0] in (0.5, 1.0, 4.0):
+            clocks.silence.heard()
+        now[0] = 4.25
+        assert (clocks.waited_s, clocks.silent_s) == (4.25, 3.25)
+    now[0] = 9
+    assert (clocks.waited_s, clocks.silent_s) == (4.25, 3.25)
+
+
+async def test_keep_alives_do_not_end_a_silence(start, provider):
+    provider.default = Raw([b": keep-alive\n\n", 0.01] * 5000)
+    trial = await start()
+    async with trial.open(stream=True):
+        await until(lambda: trial.meter.silent_s > 0.3)
+
+
+async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(start, provider):
+    provider.default = Raw([], delay=FOREVER)
+    trial = await start()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(trial.ask(), 1)
+    assert (await trial.only_call()).fault == "provider"
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"),
+    [
+        (says("", stop="length"), None),
+        (error(400, "Could not finish: max_tokens or model output limit was reached."), None),
+        (Raw([b": thinking\n\n", FOREVER]), None),
+        (error(429, headers={"retry-after": "30"}), None),
+        (error(401), "refused the key in LANE_KEY (from the environment)"),
+        (error(402), "out of credit"),
+        (error(404, code="model_not_found"), "does not serve the model lane-model"),
+        (error(500), "is failing"),
+        (error(400, "Bad `params`"), "rejected a minimal request"),
+        (Raw([], delay=FOREVER), "--no-preflight"),
+    ],
+)
+async def test_preflight_names_the_cause(start, provider, monkeypatch, answer, problem):
+    monkeypatch.setattr(preflight, "LIMIT_S", 0.6)
+    provider.default = answer
+    trial = await start(retries=1)
+    found = await trial.proxy.preflight(trial.meter)
+    assert problem in found if problem else found is None
+    assert len(trial.meter.calls) == 1
+
+
+async def test_preflight_without_a_model_checks_key_and_host(start, provider, closed_url):
+    trial = await start(model=None)
+    assert await trial.proxy.preflight(trial.meter) is None
+    provider.pages["/v1/models"] = error(401)
+    assert "refused the key" in await trial.proxy.preflight(trial.meter)
+    assert "cannot connect" in await (await start(model=None, base_url=closed_url)).proxy.preflight(
+        trial.meter
+    )
+    assert provider.calls == trial.meter.calls == []
