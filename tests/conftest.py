@@ -8,6 +8,18 @@ settings.load_profile("seeded")
 
 KEPT_VARIABLES = {"PATH", "LANG", "TMPDIR", "PYENV_ROOT", "PYENV_VERSION"}
 
+_PIP_SETTINGS = {
+    name: value
+    for name, value in os.environ.items()
+    if name.upper().startswith(("PIP_", "SSL_CERT_", "HTTPS_PROXY", "REQUESTS_CA_", "HOME"))
+}
+
+
+@pytest.fixture(scope="session")
+def package_index():
+    """The variables with which pip reaches its index, for the tests that install canaryone."""
+    return _PIP_SETTINGS
+
 
 @pytest.fixture(scope="session", autouse=True)
 def bare_environment(tmp_path_factory):

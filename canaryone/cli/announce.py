@@ -66,9 +66,9 @@ def _summary(plan: Plan, expected: Estimate) -> str:
     money = f"Likely spend {words.usd(expected.likely_usd)}, worst {words.usd(expected.worst_usd)}"
     if plan.budget is not None:
         money += f" (budget {words.usd(plan.budget)})"
-    if expected.likely_usd is None:
-        money += ": the snapshot has no cost to go by"
+    elif expected.likely_usd is None:
+        money = "Spend is unknown until a cost is recorded, and no budget caps it"
     if all(lane.simulated for lane in plan.lanes.values()):
-        money += ", simulated"
+        money = "Simulated: nothing is spent" if expected.likely_usd is None else f"{money}, simulated"
     time = f" About {words.duration(expected.likely_seconds)}." if (expected.likely_seconds or 0) >= 1 else ""
     return f"{plan.options.command}: {scope}, {trials}, {plan.jobs} at a time.\n{money}.{time}"

@@ -1,0 +1,173 @@
+"""The steps of action.yml. None of them fails the job: the last step does, once all is published."""
+
+import base64
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from canaryone.config import suite as config
+from canaryone.errors import CanaryError, Exit, UsageError
+from canaryone.github.event import pull_request
+from canaryone.github.forks import keyless
+from canaryone.github.inputs import Inputs
+from canaryone.github.publish import notice_of, notice_without_run, publish
+from canaryone.record import Record
+from canaryone.report import words
+from canaryone.report.result import load_result
+from canaryone.report.terminal import print_result
+from canaryone.runner.options import Options
+from canaryone.store.run_folder import RunFolder
+from canaryone.workspace.checkout import Checkout
+
+_TITLES = {"not-run": "canaryone: not run", "error": "canaryone could not run"}
+
+
+class State(Record):
+    """What the gate's step hands to the step that publishes."""
+
+    exit_code: int
+    run_dir: str | None = None
+    verdict: Literal["not-run", "error"] = "error"
+    """With `problem`, why there is no run."""
+    problem: str = ""
+    config: str = ""
+    comment: bool = True
+
+
+@click.group()
+def steps() -> None:
+    pass
+
+
+@steps.command()
+def fetch() -> None:
+    """The checkout keeps no credential, so the base is fetched here, where no agent runs."""
+    request, checkout = pull_request(), Checkout.of(Path.cwd())
+    if not (request and checkout):
+        return
+    baseline = request.baseline(checkout)
+    if token := os.environ.get("GITHUB_TOKEN"):
+        key = f"http.{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}/.extraheader"
+        login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        # The empty value drops a header that the checkout left; GitHub refuses two.
+        for index, value in enumerate(("", f"AUTHORIZATION: basic {login}")):
+            os.environ.update({f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value})
+        os.environ["GIT_CONFIG_COUNT"] = "2"
+    # The gate's step meets the same failure, and publishes it.
+    with suppress(CanaryError):
+        checkout.resolve(baseline, fetch=True)
+
+
+@steps.command()
+def gate() -> None:
+    inputs = Inputs.from_environment()
+    try:
+        state = _not_run(inputs) or _test(inputs)
+    except CanaryError as error:
+        state = State(exit_code=error.exit_code, problem=str(error))
+    state.config = _config_name(inputs)
+    state.comment = inputs.comment == "true" and not inputs.shard
+    scratch = Path(os.environ["RUNNER_TEMP"])
+    state_file = scratch / f"{inputs.artifact}.json"
+    state_file.write_text(state.model_dump_json(), encoding="utf-8")
+    outputs: dict[str, object] = {"exit-code": state.exit_code, "verdict": state.verdict, "state": state_file}
+    if state.run_dir:
+        outputs |= _run_outputs(RunFolder(Path(state.run_dir)), inputs, scratch)
+    _set_outputs(outputs)
+
+
+@steps.command("publish")
+def publish_state() -> None:
+    state = State.model_validate_json(Path(os.environ["STATE"]).read_bytes())
+    if state.run_dir:
+        notice = notice_of(load_result(RunFolder(Path(state.run_dir))))
+    else:
+        level: Literal["error", "warning"] = "error" if state.exit_code else "warning"
+        notice = notice_without_run(state.config, _TITLES[state.verdict], state.problem, level)
+    publish(notice, comment=state.comment, report_url=os.environ.get("REPORT_URL"))
+
+
+def _not_run(inputs: Inputs) -> State | None:
+    request = pull_request()
+    if not (request and request.outsider):
+        return None
+    lanes, tags = (tuple(text.replace(",", " ").split()) for text in (inputs.lanes, inputs.tags))
+    suite = config.load(Path(inputs.config) if inputs.config else None)
+    if not (missing := keyless(suite, Options("test", lanes=lanes, tags=tags))):
+        return None
+    return State(
+        exit_code=Exit.OK if inputs.fork == "skip" else Exit.CANNOT_RUN,
+        verdict="not-run",
+        problem=f"Nothing was tested: this pull request gets no secrets, so {words.listing(missing)} had no key. "
+        "To test it, review it and push it to a branch of this repository.",
+    )
+
+
+def _test(inputs: Inputs) -> State:
+    arguments = inputs.arguments()
+    if request := pull_request():
+        arguments.append(f"--baseline={request.baseline(Checkout.of(Path.cwd()))}")
+        arguments += ["--accept"] * request.accepted
+    command = [sys.executable, "-I", "-m", "canaryone", "test", "--json", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: process.send_signal(received))
+        printed, _ = process.communicate()
+    if not printed:
+        if process.returncode == Exit.USAGE:
+            raise UsageError("An input is not valid. The log of the step `Run the gate` names it.")
+        code = process.returncode if process.returncode > Exit.REGRESSION else Exit.BUG
+        return State(
+            exit_code=code, problem=f"It ended with exit {process.returncode} and no result. See the log."
+        )
+    result: dict[str, Any] = json.loads(printed)
+    return State(
+        exit_code=process.returncode, run_dir=result["run_dir"], problem="\n".join(result["problems"])
+    )
+
+
+def _run_outputs(run: RunFolder, inputs: Inputs, scratch: Path) -> dict[str, object]:
+    result = load_result(run)
+    print_result(result)
+    # Copied out of `.canaryone/`, since uploads skip hidden folders and take their name from the file.
+    if inputs.shard:
+        upload = shutil.copytree(run.path, scratch / inputs.artifact, dirs_exist_ok=True)
+    else:
+        upload = shutil.copy(run.report, scratch / f"{inputs.artifact}.html")
+    cost = "" if result.spend.total_usd is None else f"{result.spend.total_usd:.6f}"
+    return {
+        "verdict": result.verdict,
+        "cost": cost,
+        "report": run.report,
+        "upload": upload,
+        "artifact": Path(upload).name,
+    }
+
+
+def _config_name(inputs: Inputs) -> str:
+    """As a result names it, so that a later run replaces this one's comment."""
+    path = Path(inputs.config) if inputs.config else config.find(Path.cwd()) or Path(config.FILE_NAMES[0])
+    checkout = Checkout.of(path.parent) if path.parent.is_dir() else None
+    return Path(
+        os.path.relpath(path.parent.resolve() / path.name, checkout.root if checkout else ".")
+    ).as_posix()
+
+
+def _set_outputs(outputs: dict[str, object]) -> None:
+    with Path(os.environ["GITHUB_OUTPUT"]).open("a", encoding="utf-8") as file:
+        for name, value in outputs.items():
+            fence = secrets.token_hex(16)
+            file.write(f"{name}<<{fence}\n{value}\n{fence}\n" if "\n" in str(value) else f"{name}={value}\n")
+
+
+if __name__ == "__main__":
+    steps()

@@ -1,0 +1,65 @@
+"""The Action's inputs, which arrive as variables, and the `canaryone test` that they ask for."""
+
+import hashlib
+import os
+from dataclasses import astuple, dataclass, fields
+from typing import Self
+
+from canaryone.config.validation import suggestion
+from canaryone.errors import UsageError
+
+_SWITCH = ("true", "false")
+_CHOICES = {
+    "strictness": ("normal", "strict", "lenient"),
+    "fork": ("fail", "skip"),
+    "blame": _SWITCH,
+    "comment": _SWITCH,
+}
+_FLAGS = {
+    "config": "config",
+    "tags": "tag",
+    "lanes": "lane",
+    "runs": "runs",
+    "budget": "budget",
+    "shard": "shard",
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: str = ""
+    tags: str = ""
+    lanes: str = ""
+    runs: str = ""
+    budget: str = ""
+    strictness: str = "normal"
+    blame: str = "false"
+    comment: str = "true"
+    shard: str = ""
+    merge: str = ""
+    fork: str = "fail"
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        given = {
+            field.name: os.environ.get(f"INPUT_{field.name.upper()}", "").strip() for field in fields(cls)
+        }
+        return cls(
+            **{name: text.lower() if name in _CHOICES else text for name, text in given.items() if text}
+        )
+
+    def arguments(self) -> list[str]:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise UsageError(f"The input `{name}` cannot be `{value}`. {suggestion(value, choices)}")
+        # Joined with `=`, a value cannot pass for an option.
+        arguments = [f"--{flag}={value}" for name, flag in _FLAGS.items() if (value := getattr(self, name))]
+        arguments += [f"--merge={line.strip()}" for line in self.merge.splitlines() if line.strip()]
+        arguments += [f"--{self.strictness}"] * (self.strictness != "normal")
+        return arguments + ["--blame"] * (self.blame == "true")
+
+    @property
+    def artifact(self) -> str:
+        """Unique among the jobs and steps of a workflow run, as GitHub requires."""
+        unique = hashlib.sha256(repr([astuple(self), os.environ.get("GITHUB_JOB")]).encode()).hexdigest()[:8]
+        return f"canaryone-{'shard' if self.shard else 'report'}-{unique}"

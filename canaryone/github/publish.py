@@ -1,0 +1,78 @@
+"""Put a run, or the reason that there was none, in the job's log, its summary and the pull request."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import click
+import httpx
+
+from canaryone.github import annotations, comments
+from canaryone.github.annotations import Annotation, Level
+from canaryone.github.event import ACCEPT_LABEL, pull_request
+from canaryone.report.markdown import prose, render_markdown
+from canaryone.report.result import Result
+
+_SUMMARY_BYTES = 1 << 20
+# For the marker and the footer.
+_RESERVED_BYTES = 1500
+_MOST_LINES = 12
+
+
+@dataclass(frozen=True)
+class Notice:
+    config: str
+    markdown: Callable[[int], str]
+    """Given a limit in bytes."""
+    annotations: Sequence[Annotation]
+    advice: str = ""
+
+
+def notice_of(result: Result) -> Notice:
+    advice = ""
+    if result.verdict == "fail" and result.baseline_ref:
+        advice = f"If this is intended, run `canaryone record`, commit the snapshot, and add the label `{ACCEPT_LABEL}`."
+    return Notice(
+        result.config, partial(render_markdown, result), list(annotations.of_result(result)), advice
+    )
+
+
+def notice_without_run(config: str, title: str, problem: str, level: Level = "error") -> Notice:
+    lines = [f"- {prose(line, 1000)}" for line in problem.splitlines()[:_MOST_LINES] if line.strip()]
+    text = "\n".join([f"### ⏸️ {title}", "", *lines, ""])
+    return Notice(config, lambda limit: text, list(annotations.of_problem(level, title, problem, config)))
+
+
+def publish(notice: Notice, *, comment: bool = True, report_url: str | None = None) -> None:
+    """A comment that cannot be written is a warning: it must never change the verdict."""
+    for command in annotations.commands(notice.annotations):
+        click.echo(command)
+    link = (
+        f"[Full report]({report_url})" if re.fullmatch(r"https?://[\w./:%-]{1,500}", report_url or "") else ""
+    )
+    footer = "".join(f"\n{text}\n" for text in (notice.advice, link) if text)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(summary).open("ab") as file:
+            file.write((notice.markdown(_SUMMARY_BYTES - file.tell() - _RESERVED_BYTES) + footer).encode())
+    if comment and (request := pull_request()):
+        body = notice.markdown(comments.MAX_BYTES - _RESERVED_BYTES) + footer
+        if problem := _comment(request.number, notice.config, body):
+            click.echo(Annotation("warning", "canaryone could not comment", [problem]).command())
+
+
+def _comment(number: int, config: str, body: str) -> str | None:
+    if not (token := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()):
+        return "GITHUB_TOKEN is not set. Pass it in the step's `env`."
+    try:
+        comments.put_comment(token, number, config, body)
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        advice = "Give the job `pull-requests: write`; a fork never has it. " * (status in (403, 404))
+        return f"GitHub answered {status}. {advice}The result is in the job's summary."
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        # The error's own text could quote the header that holds the token.
+        return f"GitHub's API could not be used ({type(error).__name__}). The result is in the job's summary."
+    return None

@@ -1,0 +1,184 @@
+"""The shell steps of action.yml, as written, in a depth-1 clone of a merge commit."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+import yaml
+from support import shop
+from support.github import REPOSITORY, TOKEN
+from support.project import Project
+from support.shared import ROOT
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+INSTALL, *STEPS = ACTION["runs"]["steps"]
+REPORT_URL = "https://github.test/acme/shop/actions/runs/1/artifacts/2"
+# It fails if the token is in its own environment, or in that of any process above it.
+SPY = {
+    "name": "spy",
+    "run": shop.CALL,
+    "verify": [
+        {
+            "run": "python -c 'import psutil, sys; me = psutil.Process(); "
+            'sys.exit(any("ghs_" in str(p.environ()) for p in [me, *me.parents()[:4]]))\''
+        }
+    ],
+}
+
+
+@dataclass
+class Job:
+    exit_code: int = 0
+    log: str = ""
+    summary: str = ""
+    outputs: dict = field(default_factory=dict)
+
+
+def bash(step, cwd, env):
+    command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+    return subprocess.run(
+        command, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def runner_temp(package_index, tmp_path_factory):
+    """Where the Action's first step has really installed canaryone."""
+    folder = tmp_path_factory.mktemp("runner")
+    (folder / "pip.py").write_text("raise SystemExit('a file of the checkout ran')")
+    env = {**os.environ, **package_index, "RUNNER_TEMP": str(folder), "GITHUB_ACTION_PATH": str(ROOT)}
+    done = bash(INSTALL, folder, env)
+    assert done.returncode == 0, done.stdout
+    return folder
+
+
+class Repository:
+    def __init__(self, folder, github, runner_temp):
+        self.folder, self.github, self.runner_temp = folder, github, runner_temp
+        self.origin = shop.stock(Project(folder / "origin"), [*shop.ASKS, SPY], defaults={"runs": 6})
+        self.origin.git("config", "uploadpack.allowAnySHA1InWant", "true")
+        self.stale_base = self.origin.git("rev-parse", "HEAD")
+        self.origin.canaryone("record")
+        self.origin.commit("Record")
+        self.origin.git("checkout", "-q", "-b", "change")
+
+    def check_out_the_merge(self):
+        origin = self.origin
+        head = origin.commit()
+        origin.git("checkout", "-q", "-B", "merge", "main")
+        origin.git("merge", "-q", "--no-ff", "--no-edit", "change")
+        origin.git("checkout", "-q", "change")
+        workspace = Path(tempfile.mkdtemp(dir=self.folder))
+        origin.git("clone", "-q", "--depth=1", "--branch=merge", f"file://{origin.root}", str(workspace))
+        return workspace, head
+
+    def job(self, labels=(), source=REPOSITORY, **inputs):
+        workspace, head = self.check_out_the_merge()
+        variables = self.github.variables(
+            self.folder,
+            base={"sha": self.stale_base},
+            head={"sha": head, "repo": {"full_name": source}},
+            labels=[{"name": name} for name in labels],
+        )
+        outputs_file = self.folder / "outputs"
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        env = {
+            **os.environ,
+            **variables,
+            "PATH": path,
+            "RUNNER_TEMP": str(self.runner_temp),
+            "GITHUB_OUTPUT": str(outputs_file),
+        }
+        context = {
+            f"inputs.{name}": inputs.get(name, spec["default"]) for name, spec in ACTION["inputs"].items()
+        }
+        context["inputs.token"] = TOKEN
+
+        def expand(text):
+            return re.sub(r"\$\{\{ (\S+) \}\}", lambda found: context.get(found[1], ""), text)
+
+        job = Job()
+        for step in STEPS:
+            needed = re.search(r"(steps\S+) != ''", step.get("if", ""))
+            if needed and not context.get(needed[1]):
+                continue
+            if "uses" in step:
+                job.uploaded = Path(expand(step["with"]["path"]))
+                context["steps.upload.outputs.artifact-url"] = REPORT_URL
+                continue
+            assert "${{" not in step["run"]
+            outputs_file.write_text("")
+            done = bash(step, workspace, env | {name: expand(text) for name, text in step["env"].items()})
+            job.log += done.stdout
+            job.exit_code = done.returncode
+            assert step is STEPS[-1] or done.returncode == 0, job.log
+            for line in outputs_file.read_text().splitlines():
+                name, value = line.split("=", 1)
+                context[f"steps.{step['id']}.outputs.{name}"] = value
+        job.outputs = {name: expand(spec["value"]) for name, spec in ACTION["outputs"].items()}
+        job.summary = (self.folder / "summary.md").read_text()
+        assert TOKEN not in job.log + job.summary
+        return job
+
+
+@pytest.fixture
+def repository(tmp_path, github, runner_temp):
+    return Repository(tmp_path, github, runner_temp)
+
+
+# One test, so that one worker installs, and so that the pull request's one comment has a whole life.
+def test_a_pull_request_from_green_to_red_to_accepted_and_then_a_fork(repository, github, tmp_path):
+    origin = repository.origin
+    origin.write("click.py", "raise SystemExit('a file of the checkout ran')")
+    green = repository.job()
+    assert (green.exit_code, green.outputs["verdict"]) == (0, "pass"), green.log
+    assert float(green.outputs["cost"]) > 0
+    assert green.uploaded.read_bytes() == Path(green.outputs["report"]).read_bytes()
+    assert "No regression" in green.summary
+    assert REPORT_URL in github.ours[0]
+    (origin.root / "click.py").unlink()
+
+    origin.write("prompts/policy.md", "Refunds are accepted within a month.\n")
+    red = repository.job()
+    line = (origin.root / "canaryone.yaml").read_text().splitlines().index("- name: refund") + 1
+    assert (red.exit_code, red.outputs["verdict"]) == (1, "fail")
+    assert f"::error file=canaryone.yaml,line={line},title=canaryone%3A refund on main::" in red.log
+    assert "prompts/policy.md" in github.ours[0]
+
+    shards = [repository.job(shard=f"{number}/2") for number in (1, 2)]
+    assert [(shard.exit_code, shard.outputs["verdict"]) for shard in shards] == [(0, "done")] * 2
+    for shard in shards:
+        shutil.copytree(shard.uploaded, tmp_path / "downloads" / shard.uploaded.name)
+    assert repository.job(merge=str(tmp_path / "downloads")).exit_code == 1
+
+    origin.canaryone("record", "--task", "refund")
+    assert repository.job().exit_code == 1
+    assert "canaryone-accept" in github.ours[0]
+
+    assert repository.job(labels=["canaryone-accept"]).exit_code == 0
+    assert "recorded again: 6/6 passed, now 0/6 passed" in github.ours[0]
+
+    shop.configure(origin, shop.ASKS)
+    removed = repository.job()
+    assert (removed.exit_code, removed.outputs["verdict"], removed.outputs["cost"]) == (2, "error", "")
+    assert "spy on main was removed" in github.ours[0]
+
+    assert repository.job(lanes="$(touch pwned)").exit_code == 2
+    assert not list(tmp_path.glob("*/pwned"))
+
+    github.read_only = True
+    lane = {"base_url": "http://127.0.0.1:9/v1", "model": "m", "api_key_env": "SHOP_KEY"}
+    shop.configure(origin, lanes={"main": lane})
+    for fork, exit_code in (("fail", 4), ("skip", 0)):
+        forked = repository.job(source="stranger/shop", fork=fork)
+        assert (forked.exit_code, forked.outputs["verdict"]) == (exit_code, "not-run")
+        assert "not run" in forked.summary
+        assert "could not comment" in forked.log
+
+    assert len(github.comments) == 1
