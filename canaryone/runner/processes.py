@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,6 +118,8 @@ class Child:
             # The pipes close with the tree, unless one was handed to a process that is not ours.
             self._stop_reading_at = time.monotonic() + _DRAIN_S
             self._reader.join()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_DRAIN_S)
 
     def _read(self, process: "subprocess.Popen[bytes]") -> None:
         pipes = {

@@ -1,6 +1,7 @@
 """The worktrees of one run: made when first needed, reused, and removed at the end."""
 
 import asyncio
+import shutil
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
@@ -25,6 +26,9 @@ __all__ = ["SetupFailed", "Slot", "Workspaces"]
 PREPARE_TIMEOUT_S = 1800
 MAX_IDLE_PREPARED = 32
 
+# What a trial's own files can cause. A full disk is not among them: that ends the run.
+_SPOILED = (PermissionError, FileNotFoundError, GitFailed)
+
 
 class Slot:
     """A worktree, for the length of one trial."""
@@ -35,11 +39,18 @@ class Slot:
         self._worktree, self._start = worktree, start
 
     async def diff(self) -> bytes:
-        return await to_the_end(self._worktree.diff)
+        try:
+            return await to_the_end(self._worktree.diff)
+        except _SPOILED as error:
+            # The verdict does not rest on the diff.
+            return f"[The diff could not be made: {error}]\n".encode(errors="replace")
 
     async def restore_for_verifiers(self) -> list[str]:
         """Returns the protected files that had been changed, by their path from the config's folder."""
-        return await to_the_end(self._worktree.restore_for_verifiers, self._start)
+        try:
+            return await to_the_end(self._worktree.restore_for_verifiers, self._start)
+        except _SPOILED as error:
+            raise SetupFailed(f"Cannot put back `protect` and `hidden`: {error}") from None
 
 
 class Workspaces:
@@ -108,7 +119,7 @@ class Workspaces:
         await in_thread(self._resources.close)
 
     async def _ready(self, start: Start) -> tuple[Worktree, dict[str, str]]:
-        while len(self._idle) > MAX_IDLE_PREPARED and self._prepare and not self._holding(start):
+        while self._prepare and self._idle and not self._holding(start) and self._is_crowded():
             await to_the_end(self._idle.pop()[1].remove)
         key, worktree = self._take(start)
         try:
@@ -117,7 +128,7 @@ class Workspaces:
             else:
                 await self._load(worktree, start)
             return worktree, await to_the_end(worktree.environment, self._env)
-        except (PermissionError, GitFailed) as error:
+        except _SPOILED as error:
             await to_the_end(worktree.remove)
             if key is None:
                 raise SetupFailed(f"Cannot make the worktree: {error}") from None
@@ -126,6 +137,11 @@ class Workspaces:
         except BaseException:
             await to_the_end(worktree.remove)
             raise
+
+    def _is_crowded(self) -> bool:
+        """Each start commit has its own node_modules in each slot, and a CI machine's disk is small."""
+        wanted = max(worktree.size for _, worktree in self._idle) * (self._suite.config.jobs + 1)
+        return len(self._idle) >= MAX_IDLE_PREPARED or shutil.disk_usage(self._home).free < wanted
 
     def _holding(self, start: Start) -> list[int]:
         return [index for index, (key, _) in enumerate(self._idle) if key == start.key]

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from canaryone.workspace import disk, paths
@@ -19,6 +20,7 @@ from canaryone.workspace.sources import git_mode
 MAX_DIFF_BYTES = 1 << 20
 MAX_FILE_BYTES = 1 << 20
 MAX_FILES = 500
+_MAX_COMPARED_BYTES = 16 << 20
 _CACHES = ("__pycache__", ".pytest_cache", ".git")
 
 
@@ -43,7 +45,7 @@ class Difference:
     def patch(self, changed: list[str]) -> bytes:
         if not changed:
             return b""
-        shown = [path for path in changed if self._size(path) <= MAX_FILE_BYTES][:MAX_FILES]
+        shown = list(islice(self._small_enough(changed), MAX_FILES))
         before = {path: file for path in shown if (file := self._before(path))}
         with closing(disk.Spool(self._folder)) as spool, tempfile.TemporaryFile(dir=self._folder) as out:
             after = {path: file for path in shown if (file := self._after(path, spool))}
@@ -82,7 +84,9 @@ class Difference:
         while tops := self.not_ignored(tops):
             below: list[str] = []
             for path in tops:
-                facts = os.lstat(self._root / path)
+                # A service is still running, and its files come and go.
+                if (facts := disk.status(f"{self._root}/{path}")) is None:
+                    continue
                 if stat.S_ISDIR(facts.st_mode):
                     disk.open_up(f"{self._root}/{path}", facts.st_mode)
                     below += (
@@ -104,9 +108,14 @@ class Difference:
             ignored = fields(git(*place, *command, cwd=self._root, private=True, stdin=asked))
         return sorted(set(names) - {name.removeprefix("./") for name in ignored})
 
-    def _size(self, path: str) -> int:
-        before, facts = self._before(path), self._status(path)
-        return max(before.content.size if before else 0, facts.st_size if facts else 0)
+    def _small_enough(self, changed: list[str]) -> Iterator[str]:
+        room = _MAX_COMPARED_BYTES
+        for path in changed:
+            before, facts = self._before(path), self._status(path)
+            size = max(before.content.size if before else 0, facts.st_size if facts else 0)
+            if size <= min(MAX_FILE_BYTES, room):
+                room -= size
+                yield path
 
     def _after(self, path: str, spool: disk.Spool) -> disk.File | None:
         facts = self._status(path)

@@ -46,7 +46,11 @@ def _environment(private: bool) -> dict[str, str]:
     # With no HOME, git finds none of the user's settings, attributes or excludes.
     needed = ("PATH", "GIT_EXEC_PATH", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
     inherited = {name: os.environ[name] for name in needed if name in os.environ}
-    return inherited | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+    return inherited | {
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_DEFAULT_REF_FORMAT": "files",
+    }
 
 
 def git(

@@ -53,7 +53,7 @@ class Sources:
         tree = {}
         for path in names:
             if path not in self._today:
-                self._today[path] = self._read(path)
+                self._today[path] = self.read(path)
             tree[path] = self._today[path]
         return self._with_lfs(tree, self._checkout, "", "git lfs pull")
 
@@ -79,8 +79,9 @@ class Sources:
         content = self._spool.add(map(hashed, chunks))
         return Source(disk.File(mode, content), digest.digest())
 
-    def _read(self, path: str) -> Source:
-        whole = f"{self._root}/{path}"
+    def read(self, path: str, follow: bool = False) -> Source:
+        """With `follow`, a link stands for the file that it leads to."""
+        whole = os.path.realpath(f"{self._root}/{path}") if follow else f"{self._root}/{path}"
         try:
             facts = os.lstat(whole)
             mode = git_mode(facts.st_mode)
@@ -91,7 +92,14 @@ class Sources:
             raise UsageError(
                 f"Cannot read {whole}: {error.strerror}. Make it readable, or add it to .gitignore."
             ) from None
+        if mode == LINK and self._would_dangle(path, os.fsdecode(data)):
+            return self.read(path, follow=True)
         return self.given(path, data, mode)
+
+    def _would_dangle(self, path: str, target: str) -> bool:
+        """Like a CLAUDE.md that is linked to one in the folder beside the checkout."""
+        leaves = not target.startswith("/") and paths.escapes(paths.normal(paths.parent(path), target))
+        return leaves and Path(self._root, path).is_file()
 
     def _inward(self, path: str, target: bytes) -> bytes:
         """A link into the user's checkout would have trials test, and change, the user's own files."""

@@ -2,9 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from canaryone.config.keys import Masker
@@ -13,7 +12,7 @@ from canaryone.errors import UsageError
 from canaryone.workspace import disk, paths
 from canaryone.workspace.context import Context
 from canaryone.workspace.layout import Layout
-from canaryone.workspace.sources import PLAIN, Source, Sources, Tree, missing_submodule
+from canaryone.workspace.sources import LINK, PLAIN, Source, Sources, Tree, missing_submodule
 
 Files = dict[str, disk.File]
 Changes = dict[str, Source | None]
@@ -69,6 +68,8 @@ class Starts:
         outputs = (os.path.relpath(path.resolve(), layout.root) for path in leave_out)
         self._left_out = tuple(f"{path}/" for path in outputs)
         self._bases: dict[str | None, _Base] = {}
+        self._copied = self._copy()
+        self._copy_listing = paths.Listing(self._copied)
 
     def of(self, task: Task) -> Start:
         base = self._base(task)
@@ -80,13 +81,18 @@ class Starts:
         hidden_patterns, hidden = self._hidden(task)
         changes |= {path: None for pattern in hidden_patterns for path in base.listing.select(pattern)}
         changes |= {path: None for path in changes if paths.matches(path, hidden_patterns)}
-        copied = {
-            path: file for path, file in self._copied.items() if not paths.matches(path, hidden_patterns)
-        }
+        uncopied = sorted(
+            {path for pattern in hidden_patterns for path in self._copy_listing.select(pattern)}
+        )
+        copied = (
+            {path: self._copied[path] for path in self._copied.keys() - uncopied}
+            if uncopied
+            else self._copied
+        )
         replaced = {path: base.tree.get(path) for path in changes}
         checksum = base.checksum ^ self._checksum(replaced) ^ self._checksum(changes)
         return Start(
-            key=hash((checksum, *copied)),
+            key=hash((checksum, *uncopied)),
             content_id=hashlib.sha256(f"{checksum} {self._checksum(hidden)}".encode()).hexdigest()[:16],
             base=base.tree,
             changes=changes,
@@ -150,8 +156,7 @@ class Starts:
             tree |= self._today(found)
         return patterns, tree
 
-    @cached_property
-    def _copied(self) -> Files:
+    def _copy(self) -> Files:
         suite, names = self._layout.suite, []
         written = suite.config.workspace.copy_
         for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
@@ -159,7 +164,19 @@ class Starts:
             if problem := _uncopyable(found):
                 raise suite.error(("workspace", "copy", number), f"`{written[number]}` {problem}")
             names += found
-        return _files(self._sources.today(names))
+        tree = self._sources.today(names)
+        return _files(
+            tree | {path: self._sources.read(path, follow=True) for path in self._loose_links(tree)}
+        )
+
+    def _loose_links(self, copied: Tree) -> Iterator[str]:
+        """Links to files that the worktree will not have, like a .env.test that is kept elsewhere."""
+        root = self._layout.root
+        for path, source in copied.items():
+            if source.file.mode == LINK and (root / path).is_file():
+                target = os.path.relpath((root / path).resolve(), root)
+                if target not in copied and target not in self._layout.today:
+                    yield path
 
     def _checksum(self, tree: Mapping[str, Source | None]) -> int:
         """Files are combined by XOR, so a change costs only the files that it touches."""

@@ -26,6 +26,8 @@ class Worktree:
         self.root = self._folder / self._inside
         self.cwd = self.root / layout.prefix
         self.scratch = self._folder / "scratch"
+        self.size = 0
+        """Bytes on disk, roughly: each file and its saved copy."""
         self._spool = disk.Spool(home)
         self._repository: Repository | None = None
         self._savepoint: Savepoint | None = None
@@ -114,6 +116,7 @@ class Worktree:
 
     def _save(self, known: Mapping[str, disk.Content]) -> None:
         self._savepoint = Savepoint(str(self._folder), self._spool, known)
+        self.size = 2 * sum(saved.file.content.size for saved in self._savepoint.files.values())
         isolation.refuse_ways_back(self._savepoint, self._folder, self._layout.root)
 
     def _before(self, path: str) -> disk.File | None:

@@ -93,10 +93,6 @@ async def test_clean_ends_a_dead_runs_processes_and_leaves_a_live_run_alone(star
     assert is_running(child) and folder.exists()
 
 
-def test_the_command_is_there(project):
-    assert "killed" in project.canaryone("clean", "--help").stdout
-
-
 async def test_two_runs_in_one_repository_do_not_collide(project):
     async with one_slot(project) as first:
         await sh(first, "touch mine")

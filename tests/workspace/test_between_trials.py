@@ -15,7 +15,8 @@ MISCHIEF = [
     "echo x >> src/a.py; rm src/b.py; echo x > new; mkdir -p ignored/deep; echo x > ignored/deep/x",
     "echo x > new; git add -A; git commit -qm x; git branch b; git tag t; echo y > new; git stash -q",
     "git config alias.x y; touch $(git rev-parse --git-dir)/index.lock",
-    "git update-index --assume-unchanged src/a.py; cp -p src/a.py was; echo b > src/a.py; touch -r was src/a.py",
+    "git update-index --assume-unchanged src/a.py; echo b > src/a.py",
+    "cp -p src/a.py was; echo b > src/a.py; touch -r was src/a.py",
     "chmod 755 src/a.py; chmod 000 src/b.py; mkdir -p locked/in; chmod 000 locked src",
     "mv src moved; ln -s moved src",
     "mv src gone; mv deps src; mv gone deps",
@@ -24,6 +25,7 @@ MISCHIEF = [
     "touch $TMPDIR/x ../beside ../../scratch/x $VIRTUAL_ENV/bin/tool; rm $VIRTUAL_ENV/pyvenv.cfg",
     "rm -rf $(git rev-parse --git-common-dir) .git",
     "cd ..; rm -rf project",
+    "cd ../..; rm -rf work git",
 ]
 
 
@@ -49,7 +51,7 @@ async def test_nothing_that_a_trial_does_reaches_the_next(project, tmp_path):
                 assert picture(whole) == clean
                 assert await slot.diff() == b""
                 await sh(slot, command)
-                await slot.diff()
+                assert b"could not be made" not in await slot.diff()
     assert (tmp_path / "ran").read_text() == "\n"
     assert not whole.parent.exists()
 
@@ -90,6 +92,17 @@ async def test_parallel_slots_are_apart_made_lazily_and_prepared_once_per_start(
             async with pool.lease(task):
                 pass
     assert (tmp_path / "ran").read_text().split() == ["today"] * 4 + ["a"]
+
+
+async def test_prepared_slots_make_room_for_other_start_commits(project, monkeypatch):
+    monkeypatch.setattr("canaryone.runner.slots.MAX_IDLE_PREPARED", 1)
+    pool, *tasks = workspaces(project, {}, {"hidden": "test"}, workspace={"prepare": "ls > listed"})
+    async with pool:
+        async with pool.lease(tasks[0]) as first:
+            pass
+        async with pool.lease(tasks[1]) as second:
+            assert "test" not in await sh(second, "cat listed")
+            assert not first.root.exists()
 
 
 async def test_a_failed_prepare_leaves_no_slot_and_is_tried_again(project, tmp_path):

@@ -308,3 +308,23 @@ async def test_copy_brings_ignored_files_without_real_keys(project):
         assert (slot.root / "data/deep/settings.json").read_text() == '{"key": "[masked]"}'
         assert "DB=test" not in await sh(slot, EVERY_OBJECT)
         assert await slot.diff() == b""
+
+
+async def test_links_to_files_outside_the_checkout_bring_the_file(project, tmp_path):
+    project.write(".gitignore", ".env*\n")
+    project.write(tmp_path / "shared.md", "Be brief")
+    (project.root / "CLAUDE.md").symlink_to("../shared.md")
+    (project.root / ".env.test").symlink_to(project.write(tmp_path / "vault", f"KEY={KEY}\nDB=test\n"))
+    async with one_slot(project, workspace={"copy": ".env.test"}, secrets=[KEY]) as slot:
+        assert await sh(slot, "cat .env.test CLAUDE.md") == "DB=test\nBe brief"
+
+
+async def test_copy_does_not_bring_hidden_files(project):
+    project.write(".gitignore", "data\n")
+    project.write("data/input", "")
+    project.write("data/expected", "")
+    pool, *tasks = workspaces(project, {}, {"hidden": "data/expected"}, workspace={"copy": "data"})
+    async with pool:
+        for task, listed in zip(tasks, ("expected\ninput", "input"), strict=True):
+            async with pool.lease(task) as slot:
+                assert await sh(slot, "ls data") == listed
