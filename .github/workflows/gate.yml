@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./
+      - uses: ./ # zizmor: ignore[self-repository] actionlint cannot read the newer `$/` yet
         with:
           config: canaryone.yaml.example
           blame: true

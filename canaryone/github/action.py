@@ -107,8 +107,8 @@ def _not_run(inputs: Inputs) -> State | None:
     return State(
         exit_code=Exit.OK if inputs.fork == "skip" else Exit.CANNOT_RUN,
         verdict="not-run",
-        problem=f"Nothing was tested: this pull request gets no secrets, so {words.listing(missing)} had no key. "
-        "To test it, review it and push it to a branch of this repository.",
+        problem=f"Nothing was tested: this pull request gets no secrets, so {words.listing(missing)} "
+        "had no key. To test it, review it and push it to a branch of this repository.",
     )
 
 

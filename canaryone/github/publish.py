@@ -34,7 +34,7 @@ class Notice:
 def notice_of(result: Result) -> Notice:
     advice = ""
     if result.verdict == "fail" and result.baseline_ref:
-        advice = f"If this is intended, run `canaryone record`, commit the snapshot, and add the label `{ACCEPT_LABEL}`."
+        advice = f"Intended? Run `canaryone record`, commit the snapshot, and add the label `{ACCEPT_LABEL}`."
     return Notice(
         result.config, partial(render_markdown, result), list(annotations.of_result(result)), advice
     )

@@ -138,14 +138,19 @@ def stored_runs(config_folder: Path) -> list[RunFolder]:
     return [RunFolder(path.parent) for path in sorted(manifests, reverse=True)]
 
 
-def find_run(config_folder: Path, name: str | None) -> RunFolder:
-    """A run by its folder, its id or the start of its id; by default the latest."""
+def find_run(config: Path, name: str | None) -> RunFolder:
+    """A run by its folder, its id or the start of its id; by default the config's latest."""
     if name and RunFolder(Path(name)).manifest_file.exists():
         return RunFolder(Path(name).resolve())
-    runs = stored_runs(config_folder)
-    if not runs:
-        raise UsageError(f"{config_folder} has no stored run. Run `canaryone test` or `canaryone run` first.")
+    runs = stored_runs(config.parent)
     for run in runs:
-        if run.path.name.startswith(name or ""):
+        # Configs in one folder share their runs, and the config itself need not exist any more.
+        if (
+            run.path.name.startswith(name)
+            if name
+            else not config.exists() or Path(run.manifest().config).name == config.name
+        ):
             return run
+    if not (name and runs):
+        raise UsageError(f"{config} has no stored run. Run `canaryone test` or `canaryone run` first.")
     raise UsageError(f"No run is called {name}. The latest are: {', '.join(r.path.name for r in runs[:5])}.")
