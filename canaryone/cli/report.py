@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from canaryone.cli.options import config_option, json_option, junit_option, markdown_option
+from canaryone.errors import UsageError
 
 if TYPE_CHECKING:
     from canaryone.report.result import Result
@@ -40,7 +41,7 @@ def command(
 
     if as_json and markdown:
         raise click.UsageError("--json and --markdown both print on stdout. Choose one.")
-    run = _find(name, config)
+    run = named_run(name, config)
     manifest = run.manifest()
     if reprice:
         from canaryone.config.suite import load
@@ -79,10 +80,18 @@ def show(result: "Result", as_json: bool, markdown: bool, junit: Path | None, ve
         junit.write_bytes(render_junit(result))
 
 
-def _find(name: str | None, config: Path | None) -> "RunFolder":
+def named_run(name: str | None, config: Path | None) -> "RunFolder":
     """The config only says where the runs are, so it need not be valid, or there at all."""
-    from canaryone.config.suite import find
-    from canaryone.store.run_folder import find_run
+    from canaryone.config.suite import FILE_NAMES, find
+    from canaryone.store.run_folder import RunFolder, find_run, stored_runs
 
-    config = config or find(Path.cwd())
-    return find_run(config.parent.resolve() if config else Path.cwd(), name)
+    if config and not name:
+        # Configs that share a folder share its runs.
+        for run in stored_runs(config.parent.resolve()):
+            if Path(run.manifest().config).name == config.name:
+                return run
+        raise UsageError(f"{config} has no stored run. Check the path, or run `canaryone test -c {config}`.")
+    if not name and (here := RunFolder(Path.cwd())).manifest_file.exists():
+        return here
+    config = config or find(Path.cwd()) or Path(FILE_NAMES[0])
+    return find_run(config.parent.resolve() / config.name, name)
