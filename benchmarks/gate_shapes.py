@@ -76,6 +76,12 @@ class Shape:
     like: Truth = TYPICAL
     policy: Policy = DEFAULT_POLICY
 
+    @property
+    def target(self) -> str:
+        if self.at_least:
+            return f">= {self.at_least:.0%}"
+        return f"<= {self.at_most:.0%}" if self.at_most < 1 else ""
+
     def play(self, rng: Random) -> tuple[Decision, Outcomes]:
         before: dict[Cell, Truth] = {
             (f"task{task}", f"lane{lane}"): replace(
@@ -92,6 +98,7 @@ UNCHANGED = (
     Shape("10 steady tasks", at_most=0.02),
     Shape("10 flaky tasks", at_most=0.03, rates=FLAKY),
     Shape("10 steady tasks on 3 lanes", at_most=0.02, lanes=3),
+    Shape("3 steady tasks", at_most=0.02, tasks=3),
     Shape("1 task at 0.95", at_most=0.03, tasks=1),
     Shape("1 task at 0.8", at_most=0.03, tasks=1, rates=(0.8,)),
     Shape("1 task at 0.5", at_most=0.03, tasks=1, rates=(0.5,)),
@@ -99,6 +106,10 @@ UNCHANGED = (
     Shape("40 steady tasks", at_most=0.02, tasks=40),
     Shape("40 flaky tasks", at_most=0.02, tasks=40, rates=FLAKY),
     Shape("3 of 10 tasks never pass", at_most=0.03, rates=SOME_NEVER_PASS),
+    Shape("1 at 0.7, 9 always pass", at_most=0.03, rates=(0.7, *[1.0] * 9)),
+    Shape("2 at 0.5, 38 always pass", at_most=0.02, tasks=40, rates=(0.5, *[1.0] * 19)),
+    Shape("10 tasks at 0.2 to 0.4", at_most=0.03, rates=(0.2, 0.3, 0.4)),
+    Shape("20 at 0.98, 30-trial baseline", at_most=0.03, tasks=20, rates=(0.98,), baseline_runs=30),
     Shape("5-trial baseline", at_most=0.02, baseline_runs=5),
     Shape("5-trial baseline, flaky tasks", at_most=0.02, baseline_runs=5, rates=FLAKY),
     Shape("30-trial baseline", at_most=0.03, baseline_runs=30),
@@ -107,8 +118,10 @@ UNCHANGED = (
     Shape("1 trial in 20 costs 10x", at_most=0.04, like=Truth(1.0, runaways=0.05)),
     Shape("flaky, failures cost 3x", at_most=0.04, rates=FLAKY, like=Truth(1.0, failure_cost=3)),
     Shape("flaky, constant costs", at_most=0.03, rates=FLAKY, like=Truth(1.0, cost_spread=0, judge=None)),
-    Shape("1 task with two fixed costs", at_most=0.04, tasks=1, like=Truth(1.0, 0.2, None, 0, runaways=0.3)),
+    Shape("two fixed costs, 10x apart", at_most=0.04, like=Truth(1.0, 0.2, None, 0, runaways=0.3)),
     Shape("flaky, exactly 10 runs", at_most=0.03, rates=FLAKY, policy=Policy(runs=10)),
+    Shape("10 tasks 10% dearer", moves(cost=1.1), 10, at_most=0.11),
+    Shape("10 steady tasks, --strict", policy=Policy(strictness="strict")),
 )
 CHANGED = (
     Shape("a lone task 0.95 -> 0", falls_to(0), at_least=0.99, tasks=1),
@@ -123,9 +136,12 @@ CHANGED = (
     Shape("10 flaky tasks down 0.3", moves(drop=0.3), 10, at_least=0.9, rates=FLAKY),
     Shape("1 lane of 3 down 0.3", moves(drop=0.3), 10, at_least=0.9, lanes=3),
     Shape("a lone task 2x dearer", moves(cost=2), at_least=0.9, tasks=1),
+    Shape("1 task in 10 3x dearer", moves(cost=3), at_least=0.9),
+    Shape("1 in 10 5x dearer, heavy tails", moves(cost=5), like=Truth(1.0, cost_spread=1.0)),
     Shape("3 tasks in 10 2x dearer", moves(cost=2), 3, at_least=0.9),
     Shape("10 tasks 1.5x dearer", moves(cost=1.5), 10, at_least=0.97),
     Shape("1 lane of 3 2x dearer", moves(cost=2), 10, at_least=0.9, lanes=3),
+    Shape("judge 85 -> 50", lambda truth: replace(truth, judge=50), 10, at_least=0.99),
 )
 
 
@@ -140,8 +156,10 @@ def measure(shape: Shape, plays: int, seed: int) -> bool:
     rate = failed / plays
     low_error, high_error = (2 * math.sqrt(p * (1 - p) / plays) for p in (shape.at_least, shape.at_most))
     met = shape.at_least - low_error <= rate <= shape.at_most + high_error
-    target = f">= {shape.at_least:.0%}" if shape.at_least else f"<= {shape.at_most:.0%}"
-    print(f"{shape.name:34}{rate:8.1%}{target:>9}{trials / plays:13.1f}{'' if met else '  MISS'}", flush=True)
+    print(
+        f"{shape.name:34}{rate:8.1%}{shape.target:>9}{trials / plays:13.1f}{'' if met else '  MISS'}",
+        flush=True,
+    )
     return met
 
 
@@ -171,7 +189,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="only the shapes whose name holds this text")
     args = parser.parse_args()
     met = []
-    for title, shapes in (("No change", UNCHANGED), ("A regression", CHANGED)):
+    for title, shapes in (("No regression", UNCHANGED), ("A regression", CHANGED)):
         print(f"{title:34}{'exit 1':>8}{'target':>9}{'trials/cell':>13}")
         met += [measure(shape, args.plays, args.seed) for shape in shapes if args.only in shape.name]
         print()

@@ -16,6 +16,8 @@ FEARED_DROP = 0.5
 ENOUGH_EVIDENCE = 1.9
 """A cell is cleared once "as recorded" is e to this power times likelier than the feared drop."""
 USUAL_BASELINE = 10
+PERSISTENCE = 0.75
+"""Past its first look, a cell needs only this part of the evidence on cost to go on."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,10 +71,12 @@ def _most_failing(passes: int, runs: int, look: Look, rules: Rules) -> int:
     # The continuity correction makes the check cautious on a short baseline and ever less so on a long
     # one, most of all at an early look. A long baseline has the power to spare for a stricter level.
     level = look.drop_level * min(1.0, USUAL_BASELINE / runs) ** (1 if look.last else 2)
+    # A middling baseline is the likeliest to have been lucky.
+    level *= (passes / runs) ** 4
 
     def survives(now: int) -> bool:
         rates = Rates(Proportion(passes / runs, runs), Proportion(now / look.runs, look.runs))
-        return not rules.dropped(rates, level, corrected=True)
+        return not rules.dropped(rates, level)
 
     candidates = 1 if rules.policy.strictness == "lenient" else look.runs
     return bisect_left(range(candidates), True, key=survives) - 1
@@ -113,4 +117,5 @@ def _heading_for_dearer(before: Sample, now: Sample, rules: Rules) -> bool:
         return False
     last = rules.cell_looks[-1]
     shrinkage = (1 / before.runs + 1 / last.runs) / (1 / before.runs + 1 / now.runs)
-    return per_trial.value > z_score(last.cost_level) * math.sqrt(per_trial.variance * shrinkage)
+    needed = z_score(last.cost_level) * (PERSISTENCE if now.runs >= rules.cell_looks[0].runs else 1)
+    return per_trial.value > needed * math.sqrt(per_trial.variance * shrinkage)

@@ -72,7 +72,7 @@ def compare(pairs: Sequence[Pair], weights: Sequence[float]) -> Comparison:
 def pool_rates(pairs: Sequence[tuple[Sample, Sample | Count]], weights: Sequence[float]) -> Rates:
     before_rate = now_rate = before_spread = now_spread = within = overall = 0.0
     for (before, now), weight in zip(pairs, weights, strict=True):
-        before_rate += weight * before.passes / before.runs
+        before_rate += weight * before.rate
         now_rate += weight * now.passes / now.runs
         before_part, now_part = weight * weight / before.runs, weight * weight / now.runs
         before_spread += before_part
@@ -106,17 +106,25 @@ def _log_ratio(tasks: Sequence[tuple[Moments, Moments]], weights: Sequence[float
         return None
     parts = []
     for first, second, weight in usable:
-        freedom = first.known + second.known - 2
-        shared = (_relative_squares(first) + _relative_squares(second)) / freedom
-        variance = 0.0
-        for side, total in (first, first_total), (second, second_total):
-            # Two trials say little about their own variance, so the sides share theirs. But a side keeps
-            # its own if that is larger, or a runaway trial or two would pass for a steady rise.
-            own = _relative_squares(side) / max(1, side.known - 1)
-            variance += max(own, shared) * (weight * side.mean / total) ** 2 / side.known
-        parts.append((variance, freedom))
+        first_spread, second_spread = _relative_variances(first, second)
+        first_share, second_share = weight * first.mean / first_total, weight * second.mean / second_total
+        variance = (
+            first_spread * first_share**2 / first.known + second_spread * second_share**2 / second.known
+        )
+        parts.append((variance, first.known + second.known - 2))
     return LogEstimate(math.log(second_total / first_total), *add_variances(parts))
 
 
-def _relative_squares(moments: Moments) -> float:
-    return moments.squares / moments.mean / moments.mean if moments.squares else 0.0
+def _relative_variances(first: Moments, second: Moments) -> tuple[float, float]:
+    """Each side's variance ÷ its squared mean, erring high where plain t limits are known to be fooled."""
+    first_squares, second_squares = (
+        side.squares and side.squares / side.mean / side.mean for side in (first, second)
+    )
+    first_own, second_own = first_squares / max(1, first.known - 1), second_squares / max(1, second.known - 1)
+    # Two trials say little about their own variance, so the sides share theirs. But a side keeps its own if
+    # that is larger, or a runaway trial or two would pass for a steady rise.
+    shared = (first_squares + second_squares) / (first.known + second.known - 2)
+    # A higher mean with a wider spread is also what rare, dear trials look like if the first side had none.
+    rise = min(second.mean / first.mean - 1, 1.0) if 0 < first.mean < second.mean else 0.0
+    missed = max(0.0, second_own - first_own) * rise
+    return max(first_own, shared) + missed, max(second_own, shared)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from canaryone.gate.compare import Comparison, Pair, Rates, compare
 from canaryone.gate.intervals import student
 from canaryone.gate.model import Check
-from canaryone.gate.rules import Look, Rules
+from canaryone.gate.rules import Rules
 
 FEARED_DROP = 0.15
 FEARED_DROP_Z = 1.05
@@ -40,7 +40,7 @@ def assess_lane(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> 
         if not tried or look.runs > min(complete_rounds, max(shortest, state.rounds)):
             break
         comparison = _compare_pool(tuple((before, now.first(look.runs)) for before, now in tried))
-        tripped = _tripped(comparison, look, rules)
+        tripped = rules.tripped(comparison, look)
         if tripped and rules.is_fatal(tripped):
             return LaneState(state.rounds, tripped, None, comparison)
         warned = state.warned or tripped
@@ -57,13 +57,6 @@ def assess_lane(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> 
 def _compare_pool(pool: tuple[Pair, ...]) -> Comparison:
     # Only a cell that was given up is short of trials, and it counts for those that it has.
     return compare(pool, [now.runs for _, now in pool])
-
-
-@lru_cache(maxsize=512)
-def _tripped(comparison: Comparison, look: Look, rules: Rules) -> Check | None:
-    if rules.dropped(comparison.rates, look.drop_level):
-        return "pass_rate"
-    return "cost" if rules.dearer(comparison, look.cost_level, look.last) else None
 
 
 @lru_cache(maxsize=512)

@@ -13,9 +13,9 @@ from canaryone.gate.model import Check, Policy
 FEWEST_ROUNDS = 2
 MOST_ROUNDS = 10
 
-LANE_DROP_LEVEL = 0.006
+LANE_DROP_LEVEL = 0.009
 LANE_COST_LEVEL = 0.006
-CELL_DROP_LEVEL = 0.04
+CELL_DROP_LEVEL = 0.055
 CELL_COST_LEVEL = 0.007
 EARLY_SHARE = 0.25
 """The part of its level that a cell's check has before the last look."""
@@ -66,8 +66,8 @@ class Rules:
         """The log of the highest cost ratio that is allowed, with room for rounding."""
         return math.log1p(self.policy.cost_tolerance) + 1e-9
 
-    def dropped(self, rates: Rates, level: float, corrected: bool = False) -> bool:
-        return rates.drop(z_score(level), corrected).low > self.policy.slack
+    def dropped(self, rates: Rates, level: float) -> bool:
+        return rates.drop(z_score(level), corrected=True).low > self.policy.slack
 
     def dearer(self, comparison: Comparison, level: float, last: bool) -> bool:
         """Whether weighted $/pass is past the tolerance, and not by chance."""
@@ -83,11 +83,14 @@ class Rules:
             return False
         return per_pass.low > 0 or (enough and last)
 
+    def tripped(self, comparison: Comparison, look: Look) -> Check | None:
+        if self.dropped(comparison.rates, look.drop_level):
+            return "pass_rate"
+        return "cost" if self.dearer(comparison, look.cost_level, look.last) else None
+
     def suggests(self, comparison: Comparison) -> Check | None:
         """The check, if any, that would trip at the level of the intervals that are shown."""
-        if self.dropped(comparison.rates, SHOWN_LEVEL, corrected=True):
-            return "pass_rate"
-        return "cost" if self.dearer(comparison, SHOWN_LEVEL, last=False) else None
+        return self.tripped(comparison, Look(0, SHOWN_LEVEL, SHOWN_LEVEL, last=False))
 
     def is_fatal(self, check: Check) -> bool:
         """Whether a check that tripped fails the run, rather than warns. A collapse always does."""

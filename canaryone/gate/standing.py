@@ -7,10 +7,11 @@ of delivery therefore ends with the same trials, and so with the same verdict.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from canaryone.gate.cell import assess_cell, chart_for, compare_cell
-from canaryone.gate.compare import Count, Pair, pool_rates
+from canaryone.gate.compare import Comparison, Count, Pair, pool_rates
 from canaryone.gate.lane import assess_lane
 from canaryone.gate.model import Cell, Check, Outcomes, Policy, Verdict
 from canaryone.gate.rules import Rules, Size, rules_for
@@ -64,12 +65,22 @@ class Standing:
             return "fail", state.failed
         if not self.is_settled(cell):
             return "incomplete", None
-        if before.runs and (check := state.warned or self.rules.suggests(compare_cell(before, now))):
-            return self._warning(check)
+        if before.runs and (ruling := self._complaint(compare_cell(before, now), state.warned)):
+            return ruling
         # The word is about the baseline, so a cap on this run's trials does not earn it.
         usual = rules_for(Policy(slack=self.rules.policy.slack), self.rules.size)
         can_fail = any(chart_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual))
         return "pass" if can_fail else "flaky", None
+
+    def _complaint(self, comparison: Comparison, warned: Check | None) -> Ruling | None:
+        """What is wrong with a settled cell that has failed none of its looks."""
+        if self.pooled.failed:
+            # The lane's failure cut its trials short, so this is its last look and has that look's level.
+            look = replace(self.rules.cell_looks[-1], last=False)
+            if (check := self.rules.tripped(comparison, look)) and self.rules.is_fatal(check):
+                return "fail", check
+        check = self.rules.suggests(comparison) or warned
+        return self._warning(check) if check else None
 
     @cached_property
     def lane_ruling(self) -> Ruling:

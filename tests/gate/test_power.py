@@ -1,0 +1,59 @@
+import runpy
+from pathlib import Path
+
+import pytest
+from support.outcomes import CELL, spell, suite
+
+from canaryone.gate import Policy
+from canaryone.gate.power import CHANGES, Change, power
+
+GOOD = spell("P" * 10)
+SHAPES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate_shapes.py"))
+
+
+def test_a_steady_suite_raises_few_alarms_and_catches_each_change():
+    recorded, longer = power(suite(10, GOOD), plays=40)
+    assert (recorded.baseline_runs, longer.baseline_runs) == (10, 20)
+    assert recorded.false_alarms.interval.estimate < 0.02
+    assert tuple(recorded.caught) == CHANGES
+    assert all(rate.interval.estimate > 0.7 for rate in recorded.caught.values())
+    assert 30 <= recorded.trials < 33
+    assert recorded.cost_usd == pytest.approx(0.2 * recorded.trials)
+
+
+def test_more_baseline_runs_buy_power():
+    recorded, longer = power(suite(10, spell("PP")), plays=40)
+    change = Change("task", drop=0.6)
+    assert longer.baseline_runs == 10
+    assert recorded.caught[change].interval.high < longer.caught[change].interval.low
+
+
+def test_the_seed_fixes_the_result():
+    baseline = suite(3, spell("PPPFP"))
+    assert power(baseline, plays=10) == power(baseline, plays=10) != power(baseline, plays=10, seed=1)
+
+
+def test_the_users_policy_is_the_one_played():
+    recorded, _ = power(suite(4, GOOD), Policy(runs=5, cost="warn"), plays=10)
+    assert recorded.trials == 20
+    assert recorded.caught[Change("lane", cost_ratio=1.5)].passes == 0
+
+
+def test_what_cannot_be_simulated_is_left_out():
+    unpriced, _ = power({CELL: spell("P" * 10, cost=None)}, plays=5)
+    assert unpriced.cost_usd is None
+    assert [str(change) for change in unpriced.caught] == [
+        "one task stops passing",
+        "one task falls 60 points",
+        "every task falls 20 points",
+    ]
+    assert power({CELL: spell("FFF")}, plays=5)[0].caught == {}
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [shape for shape in SHAPES["UNCHANGED"] + SHAPES["CHANGED"] if shape.target],
+    ids=lambda shape: shape.name,
+)
+def test_each_benchmark_shape_meets_its_target_on_a_few_plays(shape):
+    assert SHAPES["measure"](shape, plays=max(25, 600 // (shape.tasks * shape.lanes + 4)), seed=0)
