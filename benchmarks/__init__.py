@@ -1,0 +1,1 @@
+"""canaryone's speed beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,48 @@
+"""Trivial trials on a large repository, against a fresh worktree for each."""
+
+import tempfile
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks.processes import timed
+from benchmarks.project import Project, source_files
+from benchmarks.table import Row, against
+
+FILES = 10_000
+TRIALS = 40
+FURTHER = 80
+ROUNDS = 4
+
+# It passes only in a clean tree, and leaves a dirty one.
+_EDITED = "src/package0/module0.py"
+_TRIAL = f"test ! -e new && ! grep -q edited {_EDITED} && touch new && echo edited >> {_EDITED}"
+
+
+def _ours(project: Project, trials: int, flags: str = "") -> float:
+    seconds = project.canaryone(f"run --runs {trials} {flags}").seconds
+    project.passed_trials(trials)
+    return seconds
+
+
+def _fresh_worktree(project: Project) -> float:
+    tree = tempfile.mkdtemp()
+    script = (
+        f"git worktree add --detach {tree} && (cd {tree} && {_TRIAL}) && git worktree remove --force {tree}"
+    )
+    return timed(["sh", "-c", script], project.root).seconds
+
+
+def measure() -> Iterator[Row]:
+    project = Project(source_files(FILES))
+    project.configure(tasks=[{"name": "trivial", "run": _TRIAL}])
+    _ours(project, 1), _fresh_worktree(project)
+    by_default, one_job, further, fresh = [], [], [], []
+    for _ in range(ROUNDS):
+        by_default.append(_ours(project, TRIALS))
+        one_job.append(_ours(project, TRIALS, "--jobs 1"))
+        further.append((_ours(project, TRIALS + FURTHER, "--jobs 1") - one_job[-1]) / FURTHER)
+        fresh += [_fresh_worktree(project) for _ in range(TRIALS // ROUNDS)]
+    work, peer = f"{TRIALS} trivial trials on {FILES:,} files", "fresh worktrees"
+    yield against(f"{work}, the default 4 jobs", median(by_default), peer, sum(fresh), "s", 5)
+    yield against(f"{work}, 1 job", median(one_job), peer, sum(fresh), "s", 5)
+    yield against("Each further trial, 1 job", 1000 * median(further), peer, 1000 * median(fresh), "ms", 10)
