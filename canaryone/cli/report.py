@@ -83,14 +83,10 @@ def show(result: "Result", as_json: bool, markdown: bool, junit: Path | None, ve
 def named_run(name: str | None, config: Path | None) -> "RunFolder":
     """The config only says where the runs are, so it need not be valid, or there at all."""
     from canaryone.config.suite import FILE_NAMES, find
-    from canaryone.store.run_folder import RunFolder, find_run, stored_runs
+    from canaryone.store.run_folder import RunFolder, find_run
 
-    if config and not name:
-        # Configs that share a folder share its runs.
-        for run in stored_runs(config.parent.resolve()):
-            if Path(run.manifest().config).name == config.name:
-                return run
-        raise UsageError(f"{config} has no stored run. Check the path, or run `canaryone test -c {config}`.")
+    if config and not name and not config.exists():
+        raise UsageError(f"{config} does not exist. Check the path, or name a run.")
     if not name and (here := RunFolder(Path.cwd())).manifest_file.exists():
         return here
     config = config or find(Path.cwd()) or Path(FILE_NAMES[0])

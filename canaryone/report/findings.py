@@ -70,7 +70,7 @@ def _weakest(result: Result, lane: str) -> list[str]:
 
 
 def _commonest(reasons: list[Tally]) -> list[Tally]:
-    shown = [Tally(text=words.safe(r.text, LONGEST_REASON), count=r.count) for r in reasons[:MOST_REASONS]]
+    shown = [Tally(text=words.inline(r.text, LONGEST_REASON), count=r.count) for r in reasons[:MOST_REASONS]]
     rest = sum(reason.count for reason in reasons[MOST_REASONS:])
     return [*shown, Tally(text="other reasons", count=rest)] if rest else shown
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from canaryone.errors import Exit
+from canaryone.gate import Policy
 from canaryone.report import words
 from canaryone.report.result import CellResult, LaneResult, Result, RunVerdict
 
@@ -27,7 +28,15 @@ def flagged(result: Result, verdict: str) -> list[CellResult | LaneResult]:
     cells = [cell for cell in result.cells if cell.verdict == verdict]
     explained = {(cell.lane, _check(cell)) for cell in cells}
     lanes = [lane for lane in result.lanes if lane.verdict == verdict and lane.comparison]
+    # A task that stops passing also raises its lane's cost per pass. That is news only if others grew dearer.
+    dearer = {cell.lane for cell in result.cells if _check(cell) != "pass_rate" and _looks_dearer(cell)}
+    explained |= {(cell.lane, "cost") for cell in cells if cell.lane not in dearer}
     return [*(lane for lane in lanes if (lane.lane, _check(lane)) not in explained), *cells]
+
+
+def _looks_dearer(cell: CellResult) -> bool:
+    ratio = cell.comparison.cost_ratio if cell.comparison else None
+    return ratio is not None and ratio.estimate > 1 + Policy().cost_tolerance
 
 
 def subject(standing: CellResult | LaneResult) -> str:

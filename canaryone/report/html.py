@@ -77,17 +77,17 @@ def _embedded(data: object) -> Markup:
 
 
 def _printable(value: object) -> object:
-    return words.safe(value, LONGEST_TEXT) if type(value) is str else value
+    return words.inline(value, LONGEST_TEXT) if type(value) is str else value
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(words.safe(text, LONGEST_TEXT)))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(words.inline(text, LONGEST_TEXT)))))
 
 
 def _unbroken(text: str) -> Markup:
     """Keep short names and ranges from being split at their dashes."""
     pattern = r"(?<!\S)(?=\S*[-–])\S{1,20}(?!\S)"
-    return Markup(re.sub(pattern, r'<span class="unbroken">\g<0></span>', str(escape(words.safe(text)))))
+    return Markup(re.sub(pattern, r'<span class="unbroken">\g<0></span>', str(escape(words.inline(text)))))
 
 
 def _grid(result: Result) -> dict[str, dict[str, CellResult]]:
@@ -116,7 +116,7 @@ def _trial_rows(result: Result) -> list[dict[str, Any]]:
 def _trial_row(trial: TrialResult, decimals: int) -> dict[str, Any]:
     """A figure is a pair: what it sorts by, and its text."""
     remarks = {
-        words.safe(trial.reason or "", LONGEST_REASON): trial.reason,
+        words.inline(trial.reason or "", LONGEST_REASON): trial.reason,
         "called none of its tools": trial.narrated,
         "changed protected files": trial.tampered,
         "usage estimated": trial.estimated,

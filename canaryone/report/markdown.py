@@ -20,8 +20,14 @@ ICONS = {"pass": "✅", "done": "✅", "warn": "⚠️", "fail": "❌", "incompl
 TRIMMED = "_Trimmed to fit. The HTML report has the rest._"
 
 _PLAIN_WORD = re.compile(
-    r"""[("']*(?!www\.|gh-\d)(?:\$/pass|--[a-z-]+|[$×]?[^\W_](?:[^\W_]|[-–.,/'’×%](?!www\.|gh-\d))*|[→÷·…–])[)"'.,;:?…]*""",
-    re.IGNORECASE,
+    r"""
+    (?!.*(\.[^\W\d]|\bgh-\d))                 # not a host's or a file's name, nor an issue's
+    [("']*
+    ( [$×]?[^\W_]([^\W_]|[-–.,/'’×%])*        # a word or a number
+    | \$/pass | --[a-z-]+ | [→÷·…–] )
+    [)"'.,;:?…]*
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -39,7 +45,7 @@ def render_markdown(result: Result, limit: int | None = None, verbose: bool = Fa
 
 
 def code(text: str, limit: int | None = None) -> str:
-    text = words.safe(text, limit)
+    text = words.inline(text, limit)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if len(fence) > 1 or not text else f"`{text}`"
 
@@ -47,7 +53,7 @@ def code(text: str, limit: int | None = None) -> str:
 def prose(text: str, limit: int | None = LONGEST_ITEM) -> str:
     """A sentence of ours that may quote anything. A word that Markdown could act on becomes code."""
     pieces = []
-    for found in re.finditer(r"(\(?)`([^`]+)`([).,;:]*)(?!\S)|\S+", words.safe(text, limit)):
+    for found in re.finditer(r"(\(?)`([^`]+)`([).,;:]*)(?!\S)|\S+", words.inline(text, limit)):
         if found[2]:
             pieces.append(found[1] + code(found[2]) + found[3])
         elif _PLAIN_WORD.fullmatch(found[0]):

@@ -177,7 +177,7 @@ def _left_out(result: Result, most_cells: int | None) -> list[str]:
 def _legend(result: Result, table: Table) -> list[str]:
     titles = [column.title for column in table.columns]
     meanings = {
-        "Ranges are 95% intervals; a lane's weighs its tasks equally.": "now" in titles,
+        "Ranges are 95% intervals, and a lane weighs its tasks equally.": "now" in titles,
         "Catches is the smallest fall that this run would probably have caught.": "catches" in titles,
         "Cost is weighted $/pass from a cold cache, now ÷ snapshot.": "cost" in titles,
         "Flaky means that its baseline is too weak to fail alone.": result.compared

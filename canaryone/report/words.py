@@ -13,14 +13,19 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 
 
 def safe(text: str, limit: int | None = None) -> str:
-    """One line on which neither a terminal nor a job log acts. Control characters are spelled out."""
+    """One line on which neither a terminal nor a job log acts."""
+    return defuse(inline(text, limit))
+
+
+def inline(text: str, limit: int | None = None) -> str:
+    """Text that is safe anywhere but at the start of a line. Control characters are spelled out."""
     if limit is not None and len(text) > limit:
         text = text[: limit - 1] + "…"
     if not text.isprintable():
         text = re.sub(r"[\t\r\n]+", " ", text)
         text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     # GitHub's older form of a command is found anywhere in a line.
-    return defuse(text.strip().replace("##[", "## ["))
+    return text.strip().replace("##[", "## [")
 
 
 def defuse(line: str) -> str:

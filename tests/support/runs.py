@@ -4,13 +4,27 @@ from collections import defaultdict
 
 from canaryone.gate import Outcome, Policy, decide, detectable_drops, figures
 from canaryone.judge.score import Part, Score
+from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
 from canaryone.proxy.call import Call
 from canaryone.report.build import build_result, write_report
-from canaryone.store.manifest import Comparison, Conclusion, LaneInfo, Manifest, TaskInfo
-from canaryone.store.records import Spend, Trial
+from canaryone.store.manifest import (
+    Blame,
+    Change,
+    Comparison,
+    Conclusion,
+    HistoryPoint,
+    LaneInfo,
+    Manifest,
+    TaskInfo,
+)
+from canaryone.store.records import Check, Spend, Trial
 from canaryone.store.run_folder import RunFolder
 
 START = 1_790_000_000.0
+HOSTILE = (
+    '::error::x </script><!-- <img src=//a.test onerror="hit=1"> | `` ` [a](http://a.test) @octocat\n'
+    "::warning::y ##[error]z \x1b[35m\x00\x07\x9b\u202e\r ]]> &amp; {{ 7 }} **b**"
+)
 STATUSES = {"P": "pass", "F": "fail", "E": "error"}
 
 
@@ -90,9 +104,9 @@ class StoredRun:
             self.folder.append(trial)
         return self.folder
 
-    def finish(self, exit_code=None, policy=Policy(), **fields):  # noqa: B008
+    def finish(self, exit_code=None, policy=None, **fields):
         """Store the run and build its result."""
-        comparisons, regressed = self._compare(policy) if self.baseline else ([], False)
+        comparisons, regressed = self._compare(policy or Policy()) if self.baseline else ([], False)
         code = int(regressed) if exit_code is None else exit_code
         conclusion = Conclusion(
             exit_code=code, finished_at=START + 42, **{"comparisons": comparisons} | fields
@@ -129,3 +143,33 @@ class StoredRun:
         return Comparison(
             task=task, lane=lane, recorded=recorded, detectable_drop=drop, weighted=weighted, **shared
         )
+
+
+def conversation(reply, system="Be helpful.", result="42"):
+    use = ToolUse(name="lookup", arguments='{"order": 7}', result=result)
+    turns = [Turn(role="user", text="Where is order 7?"), Turn(role="assistant", tool_uses=[use], call=0)]
+    turns.append(Turn(role="assistant", text=reply, call=1))
+    return Transcript(systems=[system], threads=[Thread(system=0, tools=["lookup"], turns=turns)])
+
+
+def hostile_run(folder, command):
+    """A run with HOSTILE in every text that a user, a provider or a model can write, and its result."""
+    run = StoredRun(folder, command, config=HOSTILE, baseline_ref=HOSTILE, commit=HOSTILE)
+    calls = [call(served_model=HOSTILE + end, served_by=HOSTILE + end, changes=[HOSTILE]) for end in "ab"]
+    texts = {"reason": HOSTILE, "notes": [HOSTILE], "tampered": [HOSTILE], "unjudged": HOSTILE}
+    check = Check(kind="run", argument=HOSTILE, passed=False, output=HOSTILE)
+    for lane in ("_x_", "y"):
+        run.lane(lane, model=HOSTILE, provider=HOSTILE, router=HOSTILE, family=HOSTILE)
+        before = "P" * 10 if command == "test" else None
+        run.add("www.task.com", lane, "FFFFFFE", before=before, calls=calls, checks=[check], **texts)
+    run.manifest.tasks["www.task.com"].text = HOSTILE
+    run.trials[0].score = score(80, evidence=HOSTILE)
+    for trial in run.trials:
+        run.write(trial, HOSTILE.encode() + b"\xff", HOSTILE, conversation(HOSTILE, HOSTILE, HOSTILE))
+    point = HistoryPoint(commit=HOSTILE, date=HOSTILE, subject=HOSTILE, lane="y", figures=figures({}))
+    return run, run.finish(
+        **{name: [HOSTILE] for name in ("problems", "notes", "accepted", "written")},
+        changes=[Change(kind="file", subject=HOSTILE, text=HOSTILE)],
+        blame=Blame(cause="change", files=[HOSTILE + "2"], explanation=HOSTILE),
+        history=[point],
+    )
