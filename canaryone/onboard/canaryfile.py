@@ -77,6 +77,8 @@ def convert(path: Path, lanes: dict[str, dict[str, Any]]) -> Draft:
     # On its own login, only Claude Code says what it spent.
     keep_budgets = old.agent.adapter == "claude-code" and not lanes
     sections = {
+        # canaryfile runs one trial at a time, so its services may listen on fixed ports.
+        "jobs": 1 if old.services else None,
         "defaults": _defaults(old, keep_budgets),
         "lanes": lanes or {"native": _present(route="native", model=_model(old.agent))},
         "gate": _present(slack=old.stats.slack, cost_tolerance=round(old.stats.cost_multiplier - 1, 6)),
@@ -141,7 +143,7 @@ def _differences(old: _Canaryfile, keep_budgets: bool, own_lanes: bool) -> list[
         ),
         "`agent.command` was dropped: only the custom adapter used it.": agent.command
         and agent.adapter != "custom",
-        "Trials run four at a time. Have each service listen on $PORT, or set `jobs: 1`.": old.services,
+        "Once each service listens on $PORT, remove `jobs: 1` to run trials at once.": old.services,
         "Snapshots do not carry over: `canaryone record` makes new ones.": True,
     }
     return [note for note, applies in candidates.items() if applies]

@@ -57,7 +57,7 @@ def compose(
     prices = [None if lane.native else list_price(lane, lane.model, suite.folder) for lane in every_lane]
     if all(prices):
         draft.sections["budget"] = BUDGET_USD
-    for variable in lanes.missing_keys(every_lane, keys):
+    for variable in lanes.missing_keys(suite, keys):
         draft.notes.append(f"{variable} is not set. Export it, or run `canaryone keys set {variable}`.")
     return draft
 

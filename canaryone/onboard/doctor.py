@@ -8,10 +8,10 @@ from pathlib import Path
 
 from canaryone.agents import driver_for
 from canaryone.config.keys import Keys
-from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite, load
 from canaryone.errors import CanaryError, CannotRun, Exit
 from canaryone.onboard.diagnosis import Diagnosis
+from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.task_routing import check_routing
 from canaryone.providers import routes
@@ -82,12 +82,6 @@ def _config(suite: Suite, agents: list[Diagnosis]) -> Diagnosis:
             return _failed("config", error)
     scope = f"{words.count(len(suite.tasks), 'task')} on {words.count(len(suite.lanes), 'lane')}"
     return Diagnosis("config", "ok", f"{os.path.relpath(suite.path)}: {scope}")
-
-
-def metered_lanes(suite: Suite) -> dict[str, Lane]:
-    """With the judge, under a name that no lane can have."""
-    lanes = {name: lane for name, lane in suite.lanes.items() if not lane.native}
-    return lanes | ({"(judge)": suite.config.judge} if lanes and suite.config.judge else {})
 
 
 def _keys(suite: Suite, keys: Keys) -> Iterator[tuple[str, Diagnosis]]:

@@ -17,6 +17,7 @@ from canaryone.providers.routes import check_routes
 _HEADER = "`canaryone record` writes the snapshot; `canaryone test` fails when a change makes it worse."
 # In the order of the file.
 _SECTIONS = {
+    "jobs": "Trials at once.",
     "budget": "USD for one whole run.",
     "defaults": "What each task gets unless it says otherwise.",
     "lanes": "Where calls go. A lane without `model` keeps the one that its client asks for.",

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
+from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
 from canaryone.onboard.draft import unique_name
 from canaryone.onboard.scan.findings import FoundTest
@@ -88,11 +89,17 @@ def judge_for(choices: Iterable[Choice], keys: Keys) -> Choice | None:
     return next((Choice(route, model) for route, model in SMALL_MODELS.items() if route in usable), None)
 
 
+def metered_lanes(suite: Suite) -> dict[str, Lane]:
+    """With the judge, under a name that no lane can have."""
+    lanes = {name: lane for name, lane in suite.lanes.items() if not lane.native}
+    return lanes | ({"(judge)": suite.config.judge} if lanes and suite.config.judge else {})
+
+
 def key_variable(lane: Lane) -> str | None:
     return lane.api_key_env or next(iter(provider_of(lane)[0].variables), None)
 
 
-def missing_keys(lanes: Iterable[Lane | None], keys: Keys) -> list[str]:
-    """The variables that these lanes need and that no source holds."""
-    lacking = (key_variable(lane) for lane in lanes if lane and not Target.of(lane, keys).key)
+def missing_keys(suite: Suite, keys: Keys) -> list[str]:
+    """The variables that the lanes and the judge need, and that no source holds."""
+    lacking = (key_variable(lane) for lane in metered_lanes(suite).values() if not Target.of(lane, keys).key)
     return list(dict.fromkeys(filter(None, lacking)))

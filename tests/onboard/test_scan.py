@@ -78,7 +78,7 @@ def test_python_tests_are_told_apart_by_the_names_that_they_use(project, status,
     files = {
         "src/app/__init__.py": "from .llm import answer, slugify\n",
         "src/app/llm.py": LLM_PY,
-        "src/app/web.py": "from .llm import answer\napi = A()\n@api.post('/ask')\ndef ask():\n    answer(1)\n",
+        "src/app/web.py": "from .llm import answer\napi = A()\n@api.post('/')\ndef ask():\n    answer(1)\n",
         "tests/test_it.py": f"{head}\n\ndef test_it():\n    {body}\n",
     }
     assert only_test(project, files).status == status

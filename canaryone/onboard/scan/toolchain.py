@@ -31,6 +31,12 @@ _NODE_MANAGERS = {
     "package-lock.json": ("npm", "npm ci", "npx --no-install"),
 }
 _UNLOCKED = ("npm", "npm install", "npx --no-install")
+_BUILD = {
+    "npm": "npm run build --workspace {}",
+    "pnpm": "pnpm --filter {}... run build",
+    "yarn": "yarn workspace {} run build",
+    "bun": "bun run --filter {} build",
+}
 _NODE_RUNNERS = {"vitest": "vitest run", "jest": "jest --runTestsByPath", "mocha": "mocha", "ava": "ava"}
 _RUNNER_IMPORTS = {
     "vitest": "vitest",
@@ -49,8 +55,6 @@ _SCRIPT_OF_FLAGS = re.compile(
 class Recipe:
     """Both commands start in the config's folder."""
 
-    runner: str
-    manager: str | None
     run: str
     install: str | None
 
@@ -90,7 +94,7 @@ def _python(scan: Scan, test: str) -> Recipe:
         path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test)
     ):
         run = f"PYTHONPATH=src {run}"
-    return Recipe(runner, manager, _within(scan, project, run), install and _within(scan, project, install))
+    return Recipe(_within(scan, project, run), install and _within(scan, project, install))
 
 
 def _python_manager(
@@ -157,13 +161,10 @@ def _node(scan: Scan, test: str) -> Recipe:
     script = str(section(own, "scripts").get("test", ""))
     runner = _node_runner(scan, test, script, needs)
     command = _node_command(runner, script, start, manager, needs, test)
-    if top != package and _needs_build(scan, needs):
-        install += {
-            "npm": " && npm run build --workspaces --if-present",
-            "pnpm": " && pnpm -r run build",
-        }.get(manager, f" && {manager} run build" * ("build" in section(shared, "scripts")))
+    builds = (_BUILD[manager].format(shlex.quote(name)) for name in _built_packages(scan, needs))
+    install = " && ".join([install, *builds])
     run = _within(scan, package, f"{command} {_argument(test, package)}")
-    return Recipe(runner, manager, run, _within(scan, top, install) if needs else None)
+    return Recipe(run, _within(scan, top, install) if needs else None)
 
 
 def _workspace_root(repo: Repo, package: str) -> str:
@@ -171,15 +172,16 @@ def _workspace_root(repo: Repo, package: str) -> str:
     return folder_of(above) if above and "workspaces" in repo.json(above) else package
 
 
-def _needs_build(scan: Scan, needs: set[str]) -> bool:
-    """Whether a package of the repository's own is imported from built files, which git ignores."""
+def _built_packages(scan: Scan, needs: set[str]) -> list[str]:
+    """The repository's own packages that are imported from built files, which git ignores."""
     repo, packages = scan.graph.repo, scan.graph.javascript.packages
-    manifests = [repo.json(packages[name]) for name in needs & packages.keys()]
-    return any(
-        "build" in section(each, "scripts")
-        and re.search(r"\b(?:dist|build|lib|out)/", f"{each.get('main')} {each.get('exports')}")
-        for each in manifests
-    )
+    manifests = {name: repo.json(packages[name]) for name in sorted(needs & packages.keys())}
+    return [
+        name
+        for name, manifest in manifests.items()
+        if "build" in section(manifest, "scripts")
+        and re.search(r"\b(?:dist|build|lib|out)/", f"{manifest.get('main')} {manifest.get('exports')}")
+    ]
 
 
 def _node_runner(scan: Scan, test: str, script: str, needs: set[str]) -> str:

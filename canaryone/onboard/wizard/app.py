@@ -2,11 +2,11 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import work
 from textual.app import App
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 
 from canaryone.onboard.wizard.confirm import ConfirmStep
 from canaryone.onboard.wizard.found import FoundStep, RoutingStep, TasksStep
@@ -31,7 +31,7 @@ STEPS: tuple[type[Step], ...] = (
 class Wizard(App[bool]):
     """Its result is True if the user chose to save the config and run nothing."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", "Quit", priority=True)]
+    BINDINGS = [Binding("ctrl+c", "quit", "Quit", priority=True)]
     CSS_PATH = "wizard.tcss"
     ENABLE_COMMAND_PALETTE = False
     TITLE = "canaryone"

@@ -2,21 +2,20 @@
 
 import asyncio
 import os
-from typing import ClassVar
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from canaryone.errors import CanaryError
 from canaryone.onboard.diagnosis import LOOKS
-from canaryone.onboard.doctor import metered_lanes
-from canaryone.onboard.wizard.step import Step, enter, plain, signed
+from canaryone.onboard.lanes import metered_lanes
+from canaryone.onboard.wizard.step import Step, plain, signed
 from canaryone.providers.tokens import Tokens
 from canaryone.proxy.pricing import list_price
 from canaryone.report import words
@@ -33,8 +32,8 @@ _SAMPLE_TRIAL = Tokens(uncached=10_000, output=1_000)
 
 
 class ConfirmStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        enter("start", "Start"),
+    BINDINGS = [
+        Binding("enter", "start", "Start"),
         Binding("m", "switch", "Gate or rank"),
         Binding("r", "check", "Check again"),
         Binding("w", "write", "Save only"),

@@ -1,14 +1,13 @@
 """What the scan found, the routing check, and the choice of tasks."""
 
 import asyncio
-from typing import ClassVar
 
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
-from textual.widgets import Input, OptionList, SelectionList, Static
+from textual.widgets import Input, OptionList, Static
 
 from canaryone.errors import CanaryError
 from canaryone.onboard.diagnosis import LOOKS
@@ -17,20 +16,20 @@ from canaryone.onboard.scan.findings import STATUS_LOOKS, FoundTest
 from canaryone.onboard.scan.toolchain import recipe_for
 from canaryone.onboard.summaries import Reader
 from canaryone.onboard.wizard.journey import Journey
-from canaryone.onboard.wizard.step import Step, enter, plain, signed
+from canaryone.onboard.wizard.step import PICKED, ListStep, Step, enter, plain, signed
 from canaryone.report import words
 
 _MOST_LISTED = 500
 
 
 class FoundStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         enter("proceed", "Next"),
         Binding("s", "choose_reader", "Have a model describe them"),
     ]
     label = "Found"
-    _reader: Reader | None = None
-    """Set while the user is being asked whether it may send the source."""
+    _awaiting_consent: tuple[str, Reader] | None = None
+    """What the user typed, and the reader that they are being asked about."""
 
     @classmethod
     def is_needed(cls, journey: Journey) -> bool:
@@ -72,9 +71,6 @@ class FoundStep(Step):
         self.tell("Which model should describe the tests? Nothing is sent yet.")
         self.refresh_bindings()
 
-    def on_input_changed(self) -> None:
-        self._reader = None
-
     def action_back(self) -> None:
         if self._asking:
             self._stop_asking()
@@ -82,7 +78,7 @@ class FoundStep(Step):
             self.dismiss(False)
 
     def _stop_asking(self) -> None:
-        self._reader = None
+        self._awaiting_consent = None
         self.query_one(Input).add_class("hidden")
         self.query_one(OptionList).focus()
         self.tell("")
@@ -90,8 +86,8 @@ class FoundStep(Step):
     def action_proceed(self) -> None:
         if not self._asking:
             self.dismiss(True)
-        elif reader := self._reader:
-            self._read(reader)
+        elif self._awaiting_consent and self._awaiting_consent[0] == self.query_one(Input).value:
+            self._read(self._awaiting_consent[1])
         else:
             self._ask_consent()
 
@@ -105,7 +101,7 @@ class FoundStep(Step):
             self.tell(str(error), "red")
             return
         if reader.files_to_send:
-            self._reader = reader
+            self._awaiting_consent = self.query_one(Input).value, reader
             self.tell(f"{reader.consent_question} Enter sends them; Escape does not.", "yellow")
         else:
             self._read(reader)
@@ -124,7 +120,7 @@ class FoundStep(Step):
 
 
 class RoutingStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [enter("next", "Next"), Binding("r", "recheck", "Check again")]
+    BINDINGS = [enter("next", "Next"), Binding("r", "recheck", "Check again")]
     label = "Routing"
     lead = "Calls must pass through canaryone's local proxy, which meters them."
 
@@ -154,10 +150,10 @@ class RoutingStep(Step):
             self.on_mount()
 
 
-class TasksStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [
+class TasksStep(ListStep):
+    BINDINGS = [
         enter("proceed", "Next"),
-        Binding("space", "pick", "Pick", priority=True),
+        Binding("space", "pick", "Pick"),
         Binding("a", "all", "All or none"),
     ]
     label = "Tasks"
@@ -168,28 +164,34 @@ class TasksStep(Step):
         return journey.saved is None and bool(journey.scan.having("live"))
 
     def body(self) -> ComposeResult:
-        journey = self.journey
-        yield SelectionList(
-            *(
-                (self._row(test), test.path, test.path not in journey.unwanted)
-                for test in journey.scan.having("live")
-            )
-        )
+        self._tests = self.journey.scan.having("live")
+        yield self.passive_list()
+
+    def on_mount(self) -> None:
+        self.query_one(OptionList).set_options(map(self._row, self._tests)).highlighted = 0
+        self._count()
 
     def _row(self, test: FoundTest) -> Text:
-        summary = self.journey.summaries.tests.get(test.path, "")
-        return Text("  ").join([plain(self.journey.scan.shown(test.path)), plain(summary, "dim")])
+        journey = self.journey
+        summary = plain(journey.summaries.tests.get(test.path, ""), "dim")
+        sign = PICKED[test.path not in journey.unwanted]
+        return Text.assemble(f"{sign} ", plain(journey.scan.shown(test.path)), "  ", summary)
+
+    def _count(self) -> None:
+        self.tell(f"{len(self.journey.tests):,} of {len(self._tests):,} picked.")
 
     def action_pick(self) -> None:
-        self.query_one(SelectionList).action_select()
+        test = self._tests[self.marked]
+        self.journey.unwanted ^= {test.path}
+        self.query_one(OptionList).replace_option_prompt_at_index(self.marked, self._row(test))
+        self._count()
 
     def action_all(self) -> None:
-        tests = self.query_one(SelectionList)
-        (tests.deselect_all if len(tests.selected) == tests.option_count else tests.select_all)()
+        self.journey.unwanted = set() if self.journey.unwanted else {test.path for test in self._tests}
+        self.on_mount()
 
     def action_proceed(self) -> None:
-        if not (picked := self.query_one(SelectionList).selected):
+        if self.journey.tests:
+            self.dismiss(True)
+        else:
             self.tell("Pick at least one test with the space bar.", "red")
-            return
-        self.journey.unwanted = {test.path for test in self.journey.scan.having("live")} - set(picked)
-        self.dismiss(True)

@@ -56,7 +56,7 @@ class Journey:
     def lacking_keys(self) -> list[str]:
         """What the lanes need and lack, as far as they are known."""
         suite = self.saved or (self.plan.suite if self.plan else None)
-        return missing_keys([*suite.lanes.values(), suite.config.judge], self.keys) if suite else []
+        return missing_keys(suite, self.keys) if suite else []
 
     def look_again(self) -> None:
         self.scan = scan(self.path.parent)

@@ -1,9 +1,6 @@
 """Store a provider's key."""
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.widgets import Input, OptionList
 
 from canaryone.config.keys import Keys, key_file, save_key
@@ -15,7 +12,7 @@ from canaryone.providers.table import PROVIDERS
 
 
 class KeysStep(ListStep):
-    BINDINGS: ClassVar[list[BindingType]] = [enter("submit", "Save, or go on")]
+    BINDINGS = [enter("submit", "Save, or go on")]
     label = "Keys"
     lead = (
         "Choose a provider and paste its key. Your tests never see it. "

@@ -2,12 +2,11 @@
 
 import asyncio
 import re
-from typing import ClassVar
 
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.widgets import Input, OptionList
 
 from canaryone.config.lanes import Price
@@ -15,25 +14,25 @@ from canaryone.errors import CanaryError
 from canaryone.onboard.compose import suggested_lane
 from canaryone.onboard.lanes import Choice
 from canaryone.onboard.wizard.journey import Journey
-from canaryone.onboard.wizard.step import ListStep, enter, plain
+from canaryone.onboard.wizard.step import PICKED, ListStep, enter, plain
 from canaryone.providers import catalog
 from canaryone.providers.table import PROVIDERS
 from canaryone.report import words
 
 _MOST_LISTED = 200
 _TYPING_PAUSE_S = 0.25
-_ROUTE_WIDTH, _PRICE_WIDTH = 25, 16
+_WIDEST, _WIDEST_ROUTE, _PRICE_WIDTH = 120, 28, 17
 
 
 class RoutesStep(ListStep):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         enter("proceed", "Next"),
-        Binding("tab", "pick", "Pick", priority=True),
+        Binding("tab", "after_typing('pick')", "Pick", priority=True),
     ]
     label = "Routes"
     lead = (
         "Search for a model, or type ROUTE=MODEL or a server's URL. Each pick is a lane. "
-        "Prices are per million tokens, in and out."
+        "Prices are per million tokens, in / out."
     )
 
     @classmethod
@@ -41,6 +40,7 @@ class RoutesStep(ListStep):
         return journey.saved is None
 
     def body(self) -> ComposeResult:
+        self._text = ""
         self._listed: list[Choice] = []
         self._prices: dict[Choice, Price | None] = {}
         self._suggested = suggested_lane(self.journey.scan, self.journey.tests, self.journey.keys)
@@ -50,12 +50,11 @@ class RoutesStep(ListStep):
     def on_mount(self) -> None:
         self._show([*self.journey.choices, self._suggested])
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._listed = []
-        self._search(event.value.strip())
-
-    @work(exclusive=True)
-    async def _search(self, text: str) -> None:
+    def on_input_changed(self) -> None:
+        if (text := self.query_one(Input).value.strip()) == self._text:
+            return
+        self._text = text
+        self.workers.cancel_node(self)
         if not text:
             self.on_mount()
         elif re.search(r"=|^https?:", text) or text in (*PROVIDERS, "native"):
@@ -64,17 +63,24 @@ class RoutesStep(ListStep):
             except CanaryError as error:
                 self._show([], str(error))
         else:
-            self.tell("Searching…", "dim")
-            await asyncio.sleep(_TYPING_PAUSE_S)
-            found = await asyncio.to_thread(catalog.search, text.split(), self.journey.keys)
-            offers = {Choice(offer.route, offer.model): offer.price for offer in found.offers[:_MOST_LISTED]}
-            self._prices |= offers
-            self._show(
-                list(offers), " ".join(found.problems[:1] or ["No model has that name."] * (not offers))
-            )
+            self._listed = []
+            self._search(text.split())
+
+    @work
+    async def _search(self, wanted: list[str]) -> None:
+        self.tell("Searching…", "dim")
+        await asyncio.sleep(_TYPING_PAUSE_S)
+        try:
+            found = await asyncio.to_thread(catalog.search, wanted, self.journey.keys)
+        except CanaryError as error:
+            found = catalog.Found(problems=[str(error)])
+        offers = {Choice(offer.route, offer.model): offer.price for offer in found.offers[:_MOST_LISTED]}
+        self._prices |= offers
+        self._show(list(offers), next(iter(found.problems), "" if offers else "No model has that name."))
 
     def _show(self, choices: list[Choice], problem: str = "") -> None:
         self._listed = list(dict.fromkeys(choices))
+        self._route_width = min(_WIDEST_ROUTE, max((len(choice.route) for choice in choices), default=0))
         self.query_one(OptionList).set_options(map(self._row, self._listed)).highlighted = 0
         self.tell(problem or self._picked_words(), "yellow" if problem else "")
 
@@ -83,25 +89,26 @@ class RoutesStep(ListStep):
         return (
             f"Picked: {words.listing(names, 4)}."
             if names
-            else "Enter takes the marked row. Tab picks several."
+            else "Enter takes the highlighted row. Tab picks several."
         )
 
     def _row(self, choice: Choice) -> Text:
         price = self._prices.get(choice)
         cost = (
-            f"{words.usd(price.input)} {words.usd(price.output)}"
+            f"{words.usd(price.input)} / {words.usd(price.output)}"
             if price
             else "no price" * (choice in self._prices)
         )
         own = "the agent's own login" if choice.route == "native" else "the model that your code asks for"
-        model_width = self.app.size.width - _ROUTE_WIDTH - _PRICE_WIDTH - 8
+        model_width = min(self.app.size.width, _WIDEST) - self._route_width - _PRICE_WIDTH - 6
         columns = [plain(choice.model or own), plain(choice.route, "dim")]
-        for column, width in zip(columns, (model_width, _ROUTE_WIDTH), strict=True):
+        for column, width in zip(columns, (model_width, self._route_width), strict=True):
             column.truncate(width, overflow="ellipsis", pad=True)
-        sign = "●" if choice in self.journey.choices else "○"
+        sign = PICKED[choice in self.journey.choices]
         return Text(" ").join([Text(sign), *columns, Text(cost.rjust(_PRICE_WIDTH - 2))])
 
     def action_pick(self) -> None:
+        self.on_input_changed()
         if self._listed:
             choices, choice = self.journey.choices, self._listed[self.marked]
             (choices.remove if choice in choices else choices.append)(choice)
@@ -109,7 +116,10 @@ class RoutesStep(ListStep):
             self.tell(self._picked_words())
 
     def action_proceed(self) -> None:
-        if not self.journey.choices:
+        self.on_input_changed()
+        # One row is what the user typed, or searched down to.
+        only_row = len(self._listed) == 1 and self._text
+        if not self.journey.choices or (only_row and self._listed[0] not in self.journey.choices):
             self.action_pick()
         if self.journey.choices:
             self.dismiss(True)

@@ -4,12 +4,11 @@ import asyncio
 import webbrowser
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import ClassVar
 
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Static
 
@@ -71,7 +70,7 @@ class _Tally(Observer):
 
 
 class RunStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "stop", "Stop")]
+    BINDINGS = [Binding("escape", "stop", "Stop")]
     label = "Run"
 
     def body(self) -> ComposeResult:
@@ -109,7 +108,7 @@ class RunStep(Step):
 
 
 class ResultStep(Step):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("o", "open", "Open the report"),
         Binding("enter,q", "next", "Finish"),
     ]

@@ -6,7 +6,7 @@ from typing import ClassVar
 from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
@@ -15,12 +15,13 @@ from canaryone.onboard.wizard.journey import Journey
 from canaryone.report.words import safe
 
 NAMES = ("Keys", "Found", "Routing", "Tasks", "Routes", "Confirm", "Run", "Result")
+PICKED = {True: "●", False: "○"}
 
 
 class Step(Screen[bool]):
     """Ends with True to go on, and False to go back."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back", "Back")]
+    BINDINGS = [Binding("escape", "back", "Back")]
     label: ClassVar[str]
     lead: str = ""
 
@@ -50,6 +51,10 @@ class Step(Screen[bool]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "back" or not self.first
 
+    def action_after_typing(self, action: str) -> None:
+        """Enter overtakes the characters that still wait in a field's queue, so it goes to the end of it."""
+        (self.focused or self).call_later(self.call_later, self.run_action, action)
+
     def action_back(self) -> None:
         self.dismiss(False)
 
@@ -60,7 +65,7 @@ class Step(Screen[bool]):
 class ListStep(Step):
     """The arrows move in a list while the keyboard stays in a field."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("up", "move(-1)", "Move", key_display="↑↓"),
         Binding("down", "move(1)", show=False),
     ]
@@ -96,4 +101,4 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def enter(action: str, description: str) -> Binding:
-    return Binding("enter", action, description, priority=True)
+    return Binding("enter", f"after_typing({action!r})", description, priority=True)
