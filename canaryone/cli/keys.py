@@ -78,7 +78,7 @@ def list_keys(config: Path | None) -> None:
     )
 
 
-@command.command("check")
+@command.command("check", short_help="Ask each provider whether it takes its key.")
 @click.argument("name", required=False)
 @config_option
 def check_keys(name: str | None, config: Path | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from canaryone.providers.fields import SAMPLING, Fields
 from canaryone.providers.table import CHAT, RESPONSES, Provider
 from canaryone.providers.target import Target
-from canaryone.wire.chat.write_request import attach_state
+from canaryone.wire.chat.write_request import STAND_IN_SIGNATURE, attach_state
 from canaryone.wire.model import Dialect, Reasoning
 
 _OPENAI_REASONING = re.compile(r"(^|openai\.)(o\d|gpt-([5-9]|[1-2]\d)(?![\w.]*-chat))")
@@ -28,7 +28,6 @@ _REASONING = {
     "include": "encrypted.content",
 }
 _SMALLEST_LIMIT = 1024
-_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 @dataclass
@@ -158,7 +157,7 @@ def _mended(dialect: Dialect, message: Any, reasoning: Mapping[str, list[Reasoni
             if dialect.echo_reasoning and message.get("reasoning_content") is None:
                 return {**message, "reasoning_content": "".join(thought.text for thought in thoughts)}
             if dialect.thought_signatures and not first.get("extra_content"):
-                signed = {**first, "extra_content": _STAND_IN_SIGNATURE}
+                signed = {**first, "extra_content": STAND_IN_SIGNATURE}
                 for thought in thoughts:
                     attach_state({}, thought.state or {}, [signed])
                 return {**message, "tool_calls": [signed, *others]}

@@ -26,11 +26,11 @@ class Tariff:
         hourly = 0 if self.source == "config" else min(usage.cache_write_1h or 0, tokens.cache_write)
         return tokens.usd(price) + hourly * (price.cache_write or 0) * (_HOUR_OVER_MINUTES - 1) / 1e6
 
-    def worst(self, input_tokens: int) -> tuple[float, float]:
+    def worst(self, most: Usage) -> tuple[float, float]:
         """The most that such a prompt can cost, and the cost of each output token after it."""
-        written = Usage(input_tokens, cache_write=input_tokens, cache_write_1h=input_tokens)
-        return max(self.usd(written), self.usd(Usage(input_tokens))), self._price_at(
-            input_tokens
+        written = Usage(most.input, cache_write=most.input, cache_write_1h=most.cache_write_1h)
+        return max(self.usd(written), self.usd(Usage(most.input))), self._price_at(
+            most.input or 0
         ).output / 1e6
 
     def _price_at(self, input_tokens: int) -> Price:
@@ -43,6 +43,8 @@ def published(provider: Provider, model: str) -> Tariff | None:
         return None
     import genai_prices
 
+    # Gemini takes a model's name with or without this.
+    model = model.removeprefix("models/")
     try:
         found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider.price_table)
     except LookupError:

@@ -1,8 +1,9 @@
-"""Turn a reply into a call's tokens and dollars."""
+"""Enter a reply in its call's record: who served it, how it ended, its tokens and its dollars."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
+from canaryone.config.keys import Masker
 from canaryone.providers.tariff import Tariff
 from canaryone.proxy.call import Call
 from canaryone.wire.model import Reply, Usage
@@ -11,11 +12,18 @@ HUNG_UP = "hung_up"
 """The failure code of a reply that nobody waited for."""
 
 
+def describe(call: Call, reply: Reply, masker: Masker) -> None:
+    call.served_model, call.served_by, call.raw_stop = (
+        text and masker.text(text) for text in (reply.model, reply.served_by, reply.raw_stop)
+    )
+    call.stop = "other" if reply.error and call.fault is None else reply.stop
+    call.tool_calls = len(reply.tool_calls)
+
+
 def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[], Usage]) -> float | None:
     """Enter one attempt, and return its cost. A call has its last attempt's tokens, and the cost of all."""
     usage = reply.usage
-    worked = not reply.error or reply.error.code == HUNG_UP or reply.parts or usage.input or usage.output
-    billed = bool(worked and call.sent_model)
+    billed = not reply.error or reply.error.code == HUNG_UP or reply.parts or usage.input or usage.output
     if billed:
         usage = _completed(reply, estimate)
     call.input_tokens, call.output_tokens, call.reasoning_tokens = usage.input, usage.output, usage.reasoning

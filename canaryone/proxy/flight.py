@@ -9,22 +9,21 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from time import monotonic
+from urllib.parse import quote
 
 import aiohttp
 
-from canaryone.config.keys import Masker
 from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, ran_out_of_output, worth_retrying
+from canaryone.providers.table import CHAT
 from canaryone.providers.tariff import Tariff
 from canaryone.proxy import retry
-from canaryone.proxy.billing import HUNG_UP, bill
+from canaryone.proxy.account import Account
+from canaryone.proxy.billing import HUNG_UP, bill, describe
 from canaryone.proxy.budget import Hold, reserve
 from canaryone.proxy.call import Call, Fault
-from canaryone.proxy.client import Client
-from canaryone.proxy.meter import Meter
-from canaryone.proxy.traffic import TrafficLog
+from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.upstream import (
     NETWORK_ERRORS,
     Outbound,
@@ -33,14 +32,13 @@ from canaryone.proxy.upstream import (
     redirect_failure,
 )
 from canaryone.wire.limits import MAX_STREAM_BYTES, MIB
-from canaryone.wire.memory import Memory
-from canaryone.wire.model import Failure, Reasoning, Reply, Usage, WireError
+from canaryone.wire.model import Failure, Reply, Usage, WireError
 
 GRACE_S = 2.0
 """How long a reply is still read for its usage after the client has gone."""
+CUT_SHORT = Failure("The reply stopped before its end.", "cut_stream")
 _END_OF_BODY_S = 0.1
 _MAX_ADAPTATIONS = 6
-_MAX_ERROR = 2000
 _KEEP_ALIVE = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+")
 
 
@@ -49,23 +47,6 @@ class Refused(Exception):
 
     def __init__(self, fault: Fault, status: int, message: str) -> None:
         self.fault, self.failure = fault, Failure(message, f"canaryone_{fault}", status=status)
-
-
-@dataclass
-class Account:
-    """What the calls of one trial share."""
-
-    meter: Meter
-    masker: Masker
-    traffic: TrafficLog
-    memory: Memory = field(default_factory=Memory)
-    reasoning: dict[str, list[Reasoning]] = field(default_factory=dict)
-    """By the id of the tool call that it led to."""
-    opened_at: float = field(default_factory=monotonic)
-
-    def record(self, call: Call, request: bytes | None = None, reply: Reply | None = None) -> None:
-        self.meter.calls.append(call)
-        self.traffic.add(self.meter.trial_id, call, request, reply)
 
 
 class Flight(ABC):
@@ -79,12 +60,14 @@ class Flight(ABC):
         """Of the provider's latest response."""
         self.sent_at = 0.0
         self.logged_request: bytes | None = None
+        self.free = False
+        """Providers charge nothing for such a call."""
         self.committed = False
         """Part of a reply has reached the client, so there can be no other attempt."""
         self._number = next(account.meter.call_numbers)
         self._deadline: asyncio.Timeout | None = None
         self._listening = contextlib.ExitStack()
-        self._in_the_air = self._abandoned = self._stalled = self._answered = False
+        self._in_the_air = self._abandoned = self._hurried = self._stalled = self._answered = False
         self._earlier_usd = 0.0
 
     @abstractmethod
@@ -92,8 +75,8 @@ class Flight(ABC):
         """Get an attempt ready, and describe it in `call`. May raise Refused or WireError."""
 
     @abstractmethod
-    def most_tokens(self) -> tuple[int, int]:
-        """Upper bounds on the input and the output."""
+    def most_tokens(self) -> Usage:
+        """Upper bounds on the input, its writes that are kept for an hour, and the output."""
 
     @abstractmethod
     def outbound(self, output_cap: int | None) -> Outbound: ...
@@ -107,8 +90,8 @@ class Flight(ABC):
         """Take the next bytes. True once the reply needs no more."""
 
     @abstractmethod
-    def finish(self) -> Reply:
-        """The response has ended, well or not."""
+    def finish(self, intact: bool) -> Reply:
+        """The response has ended: as HTTP says that it should, or not."""
 
     @abstractmethod
     def estimate(self) -> Usage:
@@ -122,6 +105,9 @@ class Flight(ABC):
     async def deliver(self, client: Client) -> None:
         """Give the client the rest of `reply`, or its error."""
 
+    async def tariff(self) -> Tariff | None:
+        return await self.upstream.tariffs.of(self.call.sent_model)
+
     async def fly(self) -> Reply:
         """However this ends, the call is metered once."""
         try:
@@ -132,11 +118,19 @@ class Flight(ABC):
                         await self.deliver(self.client)
             except TimeoutError:
                 await self._break_off()
+            except Exception as error:
+                # The trial must end as an error of ours, with the reason, and not as the agent's failure.
+                self._refuse(
+                    Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it.")
+                )
+                if self.client and self.reply.error:
+                    self.client.end(error_response(CHAT, self.reply.error))
             finally:
                 self._deadline = None
                 if self.client:
                     self.client.end()
-            await self._ask_for_the_bill()
+            if not self._hurried:
+                await self._ask_for_the_bill()
         except asyncio.CancelledError:
             self._note_hang_up()
             raise
@@ -148,7 +142,7 @@ class Flight(ABC):
         """Nobody waits for the answer any more."""
         if self._abandoned:
             return
-        self._abandoned = True
+        self._abandoned, self._hurried = True, grace_s == 0
         self._listening.close()
         # A client whose own timeout fired on a mute provider is judged as a trial's timeout would be.
         mute = self._in_the_air and self.call.status is None
@@ -180,9 +174,6 @@ class Flight(ABC):
         except BudgetSpent as error:
             self.account.meter.refuse(str(error))
             self._refuse(Refused("budget", 402, str(error)))
-        except Exception as error:
-            # A trial must end as an error of ours, with the reason, and not as the agent's failure.
-            self._refuse(Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it."))
         self._answered = True
 
     def _retry_delay(self, failure: Failure, retries: int) -> float | None:
@@ -200,7 +191,7 @@ class Flight(ABC):
         throttle = self.upstream.throttle
         await throttle.enter(self.account.meter.waiting)
         try:
-            tariff = await self.upstream.tariffs.of(self.call.sent_model)
+            tariff = await self.tariff()
             hold = await self._reserve(tariff)
             try:
                 await self._exchange(self.outbound(hold.output_cap))
@@ -212,28 +203,27 @@ class Flight(ABC):
             throttle.leave()
 
     async def _reserve(self, tariff: Tariff | None) -> Hold:
-        meter, model = self.account.meter, self.call.sent_model
+        meter, model = self.account.meter, self.call.sent_model or self.call.path
         if meter.refused:
             raise BudgetSpent(meter.refused)
-        if not model or all(budget.cap_usd is None for budget in meter.budgets):
+        if self.free or all(budget.cap_usd is None for budget in meter.budgets):
             return Hold(meter.budgets)
         if tariff is None:
             raise BudgetSpent(
                 f"The price of {model} on {self.upstream.target.name} is unknown, so no budget can hold. "
                 "Give the lane a `price`, or remove the budget."
             )
-        input_tokens, output_tokens = self.most_tokens()
-        fixed, per_token = tariff.worst(input_tokens)
+        most, upstream = self.most_tokens(), self.upstream
+        fixed, per_token = tariff.worst(most)
         return await reserve(
-            meter.budgets,
-            lambda: (fixed + self.upstream.overrun_usd, per_token, output_tokens),
-            meter.waiting,
+            meter.budgets, lambda: (fixed + upstream.overrun_usd, per_token, most.output or 0), meter.waiting
         )
 
     async def _exchange(self, outbound: Outbound) -> None:
         call, meter = self.call, self.account.meter
         if self.upstream.target.lane.simulated:
             outbound.headers["x-sim-draw"] = f"{meter.draw}/{self._number}/{call.attempts}"
+            outbound.headers["x-sim-model"] = quote(call.asked_model or "")
         call.attempts += 1
         call.status, call.ttft_ms, self.headers = None, None, {}
         self.sent_at, self._in_the_air = monotonic(), True
@@ -251,7 +241,9 @@ class Flight(ABC):
             self._listening.close()
             call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
             self.reply = (
-                self.finish() if call.status else Reply(stop="error", error=Failure("", "cut_stream"))
+                self.finish(not (broken or interrupted))
+                if call.status
+                else Reply(stop="error", error=CUT_SHORT)
             )
             self._blame(broken, interrupted)
 
@@ -288,43 +280,30 @@ class Flight(ABC):
             # A connection that broke after the provider's own error has nothing to add to it.
             if reply.error and failure.code == "cut_stream" and reply.error.status:
                 failure = reply.error
-            reply.error, reply.stop = self._masked(failure), "error"
+            reply.error, reply.stop = self.account.masked(failure), "error"
             call.fault = cause_of(failure, call.status)
         else:
             call.fault = None
         call.error = reply.error.message if reply.error else None
-
-    def _masked(self, failure: Failure) -> Failure:
-        mask = self.account.masker.text
-        code, kind = (text and mask(text) for text in (failure.code, failure.type))
-        return replace(failure, message=mask(failure.message)[:_MAX_ERROR], code=code, type=kind)
 
     def _settle(self, hold: Hold, tariff: Tariff | None) -> None:
         usd: float | None = 0
         try:
             if self._in_the_air:
                 self._in_the_air = False
-                self._describe()
+                describe(self.call, self.reply, self.account.masker)
                 self._earlier_usd = self.call.cost_usd or 0
-                usd = bill(self.call, self.reply, tariff, self.estimate)
+                usd = 0 if self.free else bill(self.call, self.reply, tariff, self.estimate)
         finally:
             if hold.usd and usd and usd > hold.usd:
                 self.upstream.overrun_usd += usd - hold.usd
-            hold.settle(usd or 0)
+            hold.settle(hold.usd if usd is None else usd)
         failure = self.reply.error
         if hold.tightest and (
             self.reply.stop == "length" or (failure and ran_out_of_output(failure.message))
         ):
             self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
             self.account.meter.refuse(self.call.error)
-
-    def _describe(self) -> None:
-        call, reply, mask = self.call, self.reply, self.account.masker.text
-        call.served_model, call.served_by, call.raw_stop = (
-            text and mask(text) for text in (reply.model, reply.served_by, reply.raw_stop)
-        )
-        call.stop = "other" if reply.error and call.fault is None else reply.stop
-        call.tool_calls = len(reply.tool_calls)
 
     async def _ask_for_the_bill(self) -> None:
         call = self.call
@@ -342,9 +321,12 @@ class Flight(ABC):
             call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or charged[1]
 
     def _refuse(self, refusal: Refused) -> None:
-        self.reply = Reply(stop="error", error=self._masked(refusal.failure))
+        self.reply = Reply(stop="error", error=self.account.masked(refusal.failure))
         self.call.stop, self.call.fault = "error", refusal.fault
-        self.call.status, self.call.error = refusal.failure.status, self._masked(refusal.failure).message
+        self.call.status, self.call.error = (
+            refusal.failure.status,
+            self.account.masked(refusal.failure).message,
+        )
         self.headers = {}
 
     async def _break_off(self) -> None:

@@ -12,7 +12,7 @@ from canaryone.config.lanes import Lane
 from canaryone.errors import BudgetSpent
 from canaryone.providers.table import CHAT, MESSAGES
 from canaryone.providers.target import Target
-from canaryone.proxy.flight import Account
+from canaryone.proxy.account import Account
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.preflight import preflight

@@ -1,5 +1,6 @@
 """A call to a model: passed through where the provider speaks the client's protocol, else translated."""
 
+from codecs import BOM_UTF8
 from functools import cached_property
 from time import monotonic
 
@@ -9,8 +10,9 @@ from canaryone.errors import CannotRun
 from canaryone.providers.fields import Fields
 from canaryone.providers.quirks import mend_history, pin_host
 from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
+from canaryone.proxy.account import Account
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import Account, Flight, Refused
+from canaryone.proxy.flight import Flight, Refused
 from canaryone.proxy.relay import Relay
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
@@ -120,12 +122,13 @@ class ModelCall(Flight):
             request.stream = self._stream
         return Fields(protocol, body, list(changes))
 
-    def most_tokens(self) -> tuple[int, int]:
+    def most_tokens(self) -> Usage:
         tokens = _PROMPT_OVERHEAD + len(self._data) // _BYTES_PER_TOKEN
         # Size says little about a picture, or about a history that was sent only by its id.
         if b"base64" in self._data or b'_url"' in self._data or "previous_response_id" in self._body:
             tokens = estimate_input(self._lenient_request) or tokens
-        return tokens, (self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT) * self._choices
+        cap = self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT
+        return Usage(tokens, cache_write_1h=tokens * (b'"1h"' in self._data), output=cap * self._choices)
 
     @property
     def _choices(self) -> int:
@@ -164,7 +167,7 @@ class ModelCall(Flight):
         decoder = self._decoder
         events = decoder.feed(chunk)
         self._note_text()
-        if self._whole is None and (start := chunk.lstrip()):
+        if self._whole is None and (start := chunk.lstrip(b" \t\r\n" + BOM_UTF8)):
             self._whole = start[:1] in b"{["
         if self._same and (self._whole is not False or not self._live):
             self._raw.append(chunk)
@@ -197,7 +200,8 @@ class ModelCall(Flight):
         if self.call.ttft_ms is None and self._decoder.saw_text:
             self.call.ttft_ms = (monotonic() - self.sent_at) * 1000
 
-    def finish(self) -> Reply:
+    def finish(self, intact: bool) -> Reply:
+        # Each protocol marks its own end, so the decoder knows better than HTTP does.
         self._unsent, reply = self._decoder.finish()
         self._note_text()
         if not self._same:

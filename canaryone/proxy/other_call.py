@@ -6,16 +6,21 @@ from dataclasses import replace
 
 import orjson
 
+from canaryone.errors import BudgetSpent
 from canaryone.providers.table import CHAT, MESSAGES
+from canaryone.providers.tariff import Tariff
+from canaryone.proxy.account import Account
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import Account, Flight, Refused
+from canaryone.proxy.flight import CUT_SHORT, Flight, Refused
 from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import decode_reply
 from canaryone.wire.model import Failure, Json, Protocol, Reply, Usage
 
 _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([ -~]{1,200})\r\n')
-_NO_OUTPUT = ("/embeddings", "/moderations", "/rerank")
+_NO_OUTPUT = ("/embeddings", "/rerank")
+_BY_THE_TOKEN = (*_NO_OUTPUT, "/completions", "/responses/compact")
+_FREE = ("/files", "/uploads", "/vector_stores", "/conversations", "/moderations")
 _CANNOT_SERVE = (404, 405, 501)
 
 
@@ -41,6 +46,7 @@ class OtherCall(Flight):
         form = None if self._body else _FORM_MODEL.search(data)
         model = form[1].decode() if form else self._body.get("model")
         self.call.asked_model = self.call.sent_model = model if isinstance(model, str) else None
+        self.free = client.request.method != "POST" or path.startswith(_FREE)
         self._received = bytearray()
 
     def prepare(self) -> None:
@@ -59,17 +65,28 @@ class OtherCall(Flight):
         subject = " for ".join(filter(None, (self.call.path, self.call.sent_model)))
         raise Refused("proxy", 501, f"{self.upstream.target.name} does not serve {subject}{said}. {step}.")
 
-    def most_tokens(self) -> tuple[int, int]:
-        if self.call.path in _NO_OUTPUT or not self._body:
-            return self.estimate().input or 0, 0
+    async def tariff(self) -> Tariff | None:
+        tariff = await super().tariff()
+        if (
+            tariff is None
+            or self.call.path in _BY_THE_TOKEN
+            or not (tariff.price.input or tariff.price.output)
+        ):
+            return tariff
+        # The lane's price for a token says nothing of audio, a picture or a batch.
+        return tariff if self.call.sent_model and tariff.source != "config" else None
+
+    def most_tokens(self) -> Usage:
+        if self.call.path in _NO_OUTPUT:
+            return self.estimate()
         cap = self._body.get("max_tokens")
-        return len(self._data), cap if isinstance(cap, int) and cap > 0 else UNCAPPED_OUTPUT
+        return Usage(
+            len(self._data) // 2, output=cap if isinstance(cap, int) and cap > 0 else UNCAPPED_OUTPUT
+        )
 
     def outbound(self, output_cap: int | None) -> Outbound:
         if output_cap:
-            raise Refused(
-                "budget", 402, f"The budget has too little left for {self.call.path}. Raise it to go on."
-            )
+            raise BudgetSpent(f"The budget has too little left for {self.call.path}. Raise it to go on.")
         request, target = self._client.request, self.upstream.target
         headers = target.headers(style_of(self._client)) | feature_headers(self._client)
         headers |= {
@@ -85,11 +102,13 @@ class OtherCall(Flight):
         self._received += chunk
         return False
 
-    def finish(self) -> Reply:
+    def finish(self, intact: bool) -> Reply:
         status = self.call.status or 0
         body = _object(self._received) if "json" in self.headers.get("content-type", "") else {}
         if status >= 300 or (body.get("error") and "id" not in body):
             return decode_reply(CHAT, bytes(self._received), status)
+        if not intact:
+            return Reply(stop="error", error=CUT_SHORT)
         counts = usage if isinstance(usage := body.get("usage"), dict) else {}
         tokens_in = _number(counts, "prompt_tokens", "input_tokens", "total_tokens")
         tokens_out = _number(counts, "completion_tokens", "output_tokens") or 0
@@ -105,12 +124,16 @@ class OtherCall(Flight):
         return Usage(len(self._data) // 3 + 1, output=0) if self.call.path in _NO_OUTPUT else Usage()
 
     def adapt(self, failure: Failure) -> bool:
-        missing = self.call.status in _CANNOT_SERVE or self.call.fault == "model"
-        if not missing:
+        provider, call = self.upstream.target.provider, self.call
+        if provider.name in ("openai", "anthropic"):
+            # At the provider that the client meant, "no such file" is simply the answer.
+            if call.status in _CANNOT_SERVE and call.fault == "host":
+                call.fault = "request"
             return False
-        # At the provider that the client meant, "no such file" is simply the answer.
-        if self.upstream.target.provider.name in ("openai", "anthropic"):
-            self.call.fault = "model" if self.call.fault == "model" else "request"
+        # Another provider's 400 may only mean that its API differs.
+        if not (
+            call.status in _CANNOT_SERVE or call.fault == "model" or (provider.base and call.status == 400)
+        ):
             return False
         self._choices = self._choices[1:]
         return True

@@ -7,8 +7,8 @@ import orjson
 from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.table import CHAT
+from canaryone.proxy.account import Account
 from canaryone.proxy.billing import HUNG_UP
-from canaryone.proxy.flight import Account
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.codec import decode_reply

@@ -15,9 +15,10 @@ from aiohttp import web
 
 from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, PATHS
 from canaryone.proxy import unbilled
+from canaryone.proxy.account import Account
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import Account, Flight
+from canaryone.proxy.flight import Flight
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.other_call import OtherCall, style_of
 from canaryone.proxy.upstream import MAX_BYTES, Upstream, read_bounded
@@ -117,7 +118,10 @@ class LaneServer:
             return _turn_away(
                 access, client, path, "proxy", 403, "A trial may not manage the provider's account."
             )
-        data = await _body(request)
+        try:
+            data = await _body(request)
+        except web.RequestPayloadError:
+            return _turn_away(access, client, path, "request", 400, "The request's body cannot be decoded.")
         if access.revoked:
             return _no_trial()
         if data is None:

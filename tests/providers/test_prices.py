@@ -81,7 +81,7 @@ def test_tiers_and_hourly_writes_agree_with_genai_prices(usage):
     expected = genai_prices.calc_price(theirs, "claude-sonnet-4-5", provider_id="anthropic").total_price
     tariff = published(PROVIDERS["direct:anthropic"], "claude-sonnet-4-5")
     assert tariff.usd(usage) == pytest.approx(float(expected))
-    fixed, per_token = tariff.worst(usage.input)
+    fixed, per_token = tariff.worst(usage)
     assert fixed + per_token * usage.output >= tariff.usd(usage)
 
 

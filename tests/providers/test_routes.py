@@ -1,10 +1,12 @@
 import pytest
+from support.shared import ROOT
 from support.wire import CHAT, CONVERSE, MESSAGES, RESPONSES
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.errors import UsageError
 from canaryone.providers import routes
+from canaryone.providers.table import PROVIDERS
 from canaryone.providers.target import Target
 
 TASKS = "tasks: {name: t, ask: Hi}\n"
@@ -84,3 +86,10 @@ def test_every_value_of_every_secret_is_masked(project):
 def test_configured_routes():
     keys = Keys({"GOOGLE_API_KEY": "a", "GROQ_API_KEY": " "}, {"MOONSHOT_API_KEY": "b"}, {})
     assert routes.configured(keys) == ["direct:google-gemini", "direct:moonshot-intl"]
+
+
+def test_the_manual_lists_every_route_with_its_keys():
+    rows = (ROOT / "docs/providers.md").read_text().splitlines()
+    for route, provider in PROVIDERS.items():
+        row = next(row for row in rows if row.startswith(f"| `{route}"))
+        assert row.split(" | ")[1] == ", ".join(f"`{name}`" for name in provider.variables)

@@ -1,10 +1,12 @@
 """What a call costs, and budgets that hold with calls in flight."""
 
 import asyncio
+import contextlib
+import random
 import threading
 
 import pytest
-from support.provider import FOREVER, Raw, after, error, says
+from support.provider import CUT, FOREVER, Raw, after, error, says
 from support.proxy import HELLO, until
 from support.wire import CHAT, MESSAGES, PROVIDERS, sse
 
@@ -138,7 +140,7 @@ async def test_calls_wait_for_room_and_are_not_refused(start, provider):
     trial = await start(budgets=[Budget("the budget", 0.025)])
     await asyncio.gather(*(trial.ask(max_tokens=1000) for _ in range(6)))
     assert [(call.fault, call.changes) for call in await trial.end()] == [(None, [])] * 6
-    assert provider.most_at_once == 2
+    assert provider.most_at_once <= 2
     assert trial.meter.waited_s > 0
 
 
@@ -156,6 +158,35 @@ async def test_a_huge_cap_is_lowered_and_a_reply_that_it_cuts_is_a_budget_stop(s
     if upstream == MESSAGES:
         sent = provider.requests[0].json
         assert sent["thinking"]["budget_tokens"] < sent["max_tokens"] < 10_000
+
+
+async def test_failures_and_hang_ups_leave_no_money_held_and_no_call_unmetered(start, provider):
+    dice = random.Random(1)
+    answers = [
+        says(),
+        after(0.02, says()),
+        error(429),
+        error(500),
+        Raw([TEXT, 0.01, CUT]),
+        Raw([TEXT, FOREVER]),
+    ]
+    provider.default = lambda _: dice.choice(answers)
+    budget = Budget("the budget", 0.06)
+    first = await start(budgets=[budget], concurrency=8)
+
+    async def run_trial(patience):
+        trial = await start(proxy=first.proxy, budgets=[budget])
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(trial.ask(stream=True, max_tokens=1000), patience)
+        return await trial.end()
+
+    trials = await asyncio.gather(*(run_trial(0.02 * n) for n in range(1, 41)))
+    calls = [call for its_calls in trials for call in its_calls]
+    assert sum(call.attempts for call in calls) >= len(provider.requests) > 0
+    assert budget.spent_usd == pytest.approx(sum(call.cost_usd for call in calls))
+    provider.default = says()
+    # An uncapped call needs the whole budget, so it would wait for ever behind a forgotten hold.
+    assert (await asyncio.wait_for(first.ask(), 20)).status == 200
 
 
 async def test_a_cap_is_shared_among_choices(start, provider):

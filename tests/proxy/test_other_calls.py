@@ -4,7 +4,7 @@ import io
 
 import aiohttp
 import pytest
-from support.provider import Raw, ScriptedProvider, error
+from support.provider import CUT, Raw, ScriptedProvider, error
 from support.proxy import KEY, REQUESTS
 from support.wire import CHAT, MESSAGES
 
@@ -68,6 +68,25 @@ async def test_uploads_and_downloads_keep_their_bytes(start, provider):
 async def test_the_real_key_is_not_lent_for_managing_the_account(start, provider, path):
     assert (await (await start()).send("POST", path, json={})).status == 403
     assert provider.requests == []
+
+
+async def test_a_cut_download_is_never_passed_off_as_whole(start, provider):
+    answers = iter([Raw([b"half", 0.01, CUT]), Raw([b"all of it"])])
+    provider.pages["/v1/files/f/content"] = lambda _: next(answers)
+    assert (await (await start()).send("GET", "/v1/files/f/content")).data == b"all of it"
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/v1/batches", {}), ("/v1/images/generations", {"model": "painter"})]
+)
+async def test_what_is_not_priced_by_the_token_is_unknown_and_refused_under_a_cap(
+    start, provider, path, body
+):
+    provider.pages[path] = {"id": "made"}
+    uncapped, capped = await start(), await start(budgets=[Budget("the budget", 100)])
+    assert [(await trial.send("POST", path, json=body)).status for trial in (uncapped, capped)] == [200, 402]
+    assert (await uncapped.only_call()).cost_usd is None
+    assert "is unknown" in capped.meter.refused
 
 
 async def test_token_counts_are_neither_billed_nor_a_turn(start, provider):

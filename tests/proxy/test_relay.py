@@ -205,6 +205,14 @@ async def test_a_malformed_request_earns_a_400(start, provider, data):
     assert ((await trial.only_call()).fault, provider.requests) == ("request", [])
 
 
+async def test_a_bug_of_ours_is_not_the_agents_failure(start, monkeypatch):
+    monkeypatch.setattr("canaryone.wire.messages.encode_reply", None)
+    trial = await start()
+    assert (await trial.ask(MESSAGES)).status == 500
+    call = await trial.only_call()
+    assert (call.fault, call.cost_usd) == ("proxy", pytest.approx(60e-6))
+
+
 async def test_a_request_over_the_limit_is_refused(start, provider, monkeypatch):
     monkeypatch.setattr(server, "MAX_BYTES", 1000)
     assert (await (await start()).ask(messages=HELLO * 100)).status == 413

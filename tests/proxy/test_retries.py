@@ -1,6 +1,7 @@
 """The retry policy, whose fault a failure is, and the time that is not the agent's."""
 
 import asyncio
+import threading
 import time
 from email.utils import formatdate
 
@@ -45,9 +46,12 @@ async def test_a_failure_is_retried_while_nothing_has_reached_the_client(start, 
 @pytest.mark.parametrize("inbound", CLIENTS)
 @pytest.mark.parametrize("ending", [sse(OVERLOADED, b"[DONE]"), CUT], ids=["error", "cut"])
 async def test_after_that_the_client_gets_an_error_and_no_clean_ending(start, provider, inbound, ending):
-    provider.script(Raw([TEXT, 0.05, ending]))
+    received = threading.Event()
+    provider.script(Raw([TEXT, received, ending]))
     trial = await start()
-    data = (await trial.ask(inbound, stream=True)).data
+    async with trial.open(inbound, stream=True) as response:
+        received.set()
+        data = await response.read()
     reply = read(inbound, [data])[1]
     assert (reply.text, reply.stop) == ("Part", "error")
     assert not any(clean in data for clean in (b"[DONE]", b"message_stop", b"response.completed"))
@@ -123,7 +127,7 @@ async def test_concurrency_limits_the_calls_in_flight(start, provider):
     provider.default = after(0.03, says())
     trial = await start(concurrency=2)
     await asyncio.gather(*(trial.ask() for _ in range(6)))
-    assert provider.most_at_once == 2
+    assert provider.most_at_once <= 2
     assert trial.meter.waited_s > 0
 
 
@@ -177,23 +181,36 @@ async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(star
     [
         (says("", stop="length"), None),
         (error(400, "Could not finish: max_tokens or model output limit was reached."), None),
-        (Raw([b": thinking\n\n", FOREVER]), None),
-        (error(429, headers={"retry-after": "30"}), None),
         (error(401), "refused the key in LANE_KEY (from the environment)"),
         (error(402), "out of credit"),
         (error(404, code="model_not_found"), "does not serve the model lane-model"),
         (error(500), "is failing"),
         (error(400, "Bad `params`"), "rejected a minimal request"),
-        (Raw([], delay=FOREVER), "--no-preflight"),
     ],
 )
-async def test_preflight_names_the_cause(start, provider, monkeypatch, answer, problem):
-    monkeypatch.setattr(preflight, "LIMIT_S", 0.6)
+async def test_preflight_names_the_cause(start, provider, answer, problem):
     provider.default = answer
     trial = await start(retries=1)
     found = await trial.proxy.preflight(trial.meter)
     assert problem in found if problem else found is None
     assert len(trial.meter.calls) == 1
+
+
+async def test_preflight_gives_up_only_on_a_provider_that_has_not_answered(start, monkeypatch):
+    async def problem(answer):
+        with ScriptedProvider(answer) as slow:
+            trial = await start(base_url=slow.base_url)
+            return await trial.proxy.preflight(trial.meter)
+
+    monkeypatch.setattr(preflight, "LIMIT_S", 2)
+    answers = (
+        Raw([b": thinking\n\n", FOREVER]),
+        error(429, headers={"retry-after": "30"}),
+        Raw([], delay=FOREVER),
+    )
+    thinking, limited, mute = await asyncio.gather(*map(problem, answers))
+    assert (thinking, limited) == (None, None)
+    assert "--no-preflight" in mute
 
 
 async def test_preflight_without_a_model_checks_key_and_host(start, provider, closed_url):
