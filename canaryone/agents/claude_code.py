@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +44,25 @@ class ClaudeCode:
         seen = list(events(stdout))
         if not seen:
             return refused_to_start("claude", returncode, stderr)
-        if results := [event for event in seen if event.get("type") == "result"]:
-            return _read_result(results[-1])
-        if seen[-1].get("subtype") == "api_retry":
-            return AgentReport(error=f"Claude Code was still retrying an API error: {seen[-1].get('error')}")
-        return AgentReport()
+        return replace(_read_ending(seen), notes=_missing_servers(seen))
+
+
+def _missing_servers(seen: list[dict[str, Any]]) -> list[str]:
+    starts = [event for event in seen if event.get("subtype") == "init"]
+    return [
+        f"Claude Code started without the MCP server `{server.get('name')}` ({server.get('status')})."
+        for start in starts[:1]
+        for server in start.get("mcp_servers") or ()
+        if server.get("status") not in ("connected", "disabled")
+    ]
+
+
+def _read_ending(seen: list[dict[str, Any]]) -> AgentReport:
+    if results := [event for event in seen if event.get("type") == "result"]:
+        return _read_result(results[-1])
+    if seen[-1].get("subtype") == "api_retry":
+        return AgentReport(error=f"Claude Code was still retrying an API error: {seen[-1].get('error')}")
+    return AgentReport()
 
 
 def _read_result(result: dict[str, Any]) -> AgentReport:

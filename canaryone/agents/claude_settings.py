@@ -9,7 +9,7 @@ from typing import Any
 from canaryone.agents.driver import Brief
 from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import PATIENCE_MS
+from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS
 
 _PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
 _CREDENTIALS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")
@@ -81,6 +81,7 @@ def _uses_a_cloud(env: Mapping[str, Any]) -> bool:
 
 def environment(brief: Brief, login: Login) -> dict[str, str]:
     env = dict(brief.env) if login.personal else _fresh_environment(brief, login)
+    env.setdefault("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", str(MCP_WAIT_MS))
     if not brief.base_url:
         return {"CLAUDE_CODE_MAX_RETRIES": _NATIVE_RETRIES} | env | _QUIET | login.variables
     if brief.model and "claude" not in brief.model:

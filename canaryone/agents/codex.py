@@ -10,7 +10,8 @@ from typing import Any
 from canaryone.agents.driver import AgentReport, Brief, Launch
 from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import PATIENCE_MS, events, refused_to_start, version_of
+from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS, events, refused_to_start, version_of
+from canaryone.agents.renewal import wait_for_renewal
 from canaryone.providers.tokens import Tokens
 
 _PREFIXES = ("CODEX_",)
@@ -24,6 +25,7 @@ _UNATTENDED = {
     # A login shell resets PATH, which would lose the slot's virtualenv.
     "allow_login_shell": False,
     "features.shell_snapshot": False,
+    "mcp_optional_startup_grace_ms": MCP_WAIT_MS,
     "analytics.enabled": False,
     "check_for_update_on_startup": False,
     "features.apps": False,
@@ -41,6 +43,8 @@ class Codex:
 
     def launch(self, brief: Brief) -> Launch:
         login = Login() if brief.base_url else _own_login(brief)
+        for file in login.files:
+            wait_for_renewal(file)
         # Flags outrank the project's config, and leave a personal config.toml unwritten.
         overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(brief).items()]
         command = ["codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", *overrides]

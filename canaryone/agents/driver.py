@@ -56,6 +56,7 @@ class AgentReport:
     cost_usd: float | None = None
     tokens: Tokens | None = None
     models: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class Driver(Protocol):
@@ -63,7 +64,7 @@ class Driver(Protocol):
         """The agent's name and version. Blocks; raises CannotRun if it is missing or does not start."""
 
     def launch(self, brief: Brief) -> Launch:
-        """Write the trial's settings into its scratch folder, and say what to start."""
+        """Write the trial's settings into its scratch folder, and say what to start. Blocks."""
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         """Read what the agent printed. A `returncode` of None means that it was stopped."""

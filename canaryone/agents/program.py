@@ -16,6 +16,8 @@ from canaryone.errors import CannotRun
 
 # A call may wait long in the proxy's queue. The trial's own timeout is the one that counts.
 PATIENCE_MS = 3_600_000
+# Both agents soon go on without a slow MCP server, so the machine's load would decide which tools they get.
+MCP_WAIT_MS = 30_000
 
 _VERSION_TIMEOUT_S = 60
 _LAST_WORDS = 400

@@ -9,7 +9,7 @@ import pytest
 from support.briefs import write_home
 from support.bug import FIX, add_bug, configure, each_agent, only_trial, run_once, shell, stored
 from support.isolation import isolated, needs_agents
-from support.provider import ScriptedProvider, error, says
+from support.provider import Raw, ScriptedProvider, error, says
 
 pytestmark = needs_agents
 
@@ -33,13 +33,14 @@ def web_token(expires):
     return f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.fake"
 
 
-def on_stand_in(project, agent, provider, *answers, **task):
+def on_stand_in(project, agent, provider, first, **task):
     """Configure a native task, and return the variables that point its agent at the stand-in."""
-    waiting = list(answers)
 
     def answer(seen):
         # Codex falls back from WebSocket at once on a 426.
-        return error(426) if seen.method == "GET" else waiting.pop(0) if len(waiting) > 1 else waiting[0]
+        if seen.method == "GET":
+            return error(426)
+        return says() if b"function_call_output" in seen.data else first
 
     provider.default = answer
     urls = [f'openai_base_url="{provider.base_url}"', f'chatgpt_base_url="{provider.origin}"']
@@ -75,7 +76,7 @@ def test_the_guides_config_runs_on_a_stored_login(project):
 
 
 @isolated
-def test_a_token_that_codex_renews_is_kept_for_the_user_and_masked(project):
+def test_codex_renews_a_token_once_and_it_is_kept_for_the_user_and_masked(project):
     tokens = {"id_token": web_token(1), "access_token": web_token(1), "refresh_token": "fake-old-refresh"}
     tokens["account_id"] = "account"
     login = write_home(
@@ -84,12 +85,15 @@ def test_a_token_that_codex_renews_is_kept_for_the_user_and_masked(project):
     write_home(".codex/AGENTS.md", "STRAY")
     add_bug(project)
     with ScriptedProvider() as provider:
-        provider.pages["/token"] = {"access_token": web_token(NEVER), "refresh_token": "fake-new-refresh"}
+        renewed = json.dumps({"access_token": web_token(NEVER), "refresh_token": "fake-new-refresh"})
+        provider.pages["/token"] = Raw([renewed.encode()], content_type="application/json", delay=0.5)
         renewal = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{provider.origin}/token"}
         leak = shell("codex", f"{FIX}; cat {login} | tee leak.txt")
-        env = on_stand_in(project, "codex", provider, leak, says(), env=renewal)
-        trial = only_trial(run_once(project, env=env))
-    assert (trial["status"], trial["cost_usd"], trial["output_tokens"]) == ("pass", None, 10)
+        env = on_stand_in(project, "codex", provider, leak, env=renewal)
+        trials = project.canaryone("run", "--runs", 2, "--json", env=env).json["trials"]
+    outcomes = [(trial["status"], trial["cost_usd"], trial["output_tokens"]) for trial in trials]
+    assert outcomes == [("pass", None, 10)] * 2
+    assert [seen.path for seen in provider.requests].count("/token") == 1
     assert json.loads(login.read_text())["tokens"]["refresh_token"] == "fake-new-refresh"
     assert not any(b"STRAY" in call.data for call in provider.calls)
     assert b"refresh_token" in stored(project)

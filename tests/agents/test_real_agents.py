@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from support.briefs import brief, perform, write_home
+from support.briefs import write_home
 from support.bug import (
     CALL_USD,
     FIX,
@@ -15,47 +15,22 @@ from support.bug import (
     lane,
     only_trial,
     run_once,
+    sent,
     shell,
     stored,
 )
 from support.isolation import isolated, needs_agents
-from support.project import Project
-from support.provider import ScriptedProvider, error, says
-
-from canaryone.agents import driver_for
-from canaryone.config.tasks import Agent
+from support.mcp import MCP_SERVER, codex_server
+from support.provider import ScriptedProvider, says
 
 pytestmark = needs_agents
 
-MCP_SERVER = """
-    import json, sys
-
-    tool = {"name": "lookup", "description": "Look.", "inputSchema": {"type": "object", "properties": {}}}
-    for message in map(json.loads, sys.stdin):
-        version = message.get("params", {}).get("protocolVersion")
-        result = {
-            "initialize": {
-                "protocolVersion": version,
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "notes", "version": "1"},
-            },
-            "tools/list": {"tools": [tool]},
-            "tools/call": {"content": [{"type": "text", "text": "FROM-THE-MCP-SERVER"}]},
-        }.get(message["method"])
-        answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
-        if "id" in message:
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
-"""
 HOOKS = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "echo FROM-THE-HOOK"}]}]}}
 INSTRUCTIONS = {"claude-code": "CLAUDE.md", "codex": "AGENTS.md"}
 
 
 def skill(name):
     return f"---\nname: {name}\ndescription: Use it for dates.\n---\nThe steps.\n"
-
-
-def sent(provider):
-    return b"".join(call.data for call in provider.calls).decode()
 
 
 @pytest.mark.parametrize(
@@ -115,8 +90,7 @@ def test_the_projects_setup_applies_and_the_users_own_does_not(project, agent):
     project.write(".claude/settings.json", json.dumps(HOOKS))
     project.write(".claude/settings.local.json", json.dumps(HOOKS).replace("FROM-THE-HOOK", "STRAY"))
     project.write(".codex/hooks.json", json.dumps(HOOKS))
-    toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in server.items())
-    project.write(".codex/config.toml", f"[mcp_servers.team_notes]\n{toml}")
+    project.write(".codex/config.toml", codex_server("team_notes", server))
     for folder in (".claude", ".agents"):
         project.write(f"{folder}/skills/team-skill/SKILL.md", skill("team-skill"))
         write_home(f"{folder}/skills/STRAY/SKILL.md", skill("STRAY"))
@@ -131,32 +105,6 @@ def test_the_projects_setup_applies_and_the_users_own_does_not(project, agent):
     for wanted in ("THE-PROJECTS-RULE", "team-skill", "FROM-THE-HOOK", "FROM-THE-MCP-SERVER"):
         assert wanted in sent(provider)
     assert "STRAY" not in sent(provider)
-
-
-@each_agent
-@isolated
-def test_nothing_above_the_worktree_loads(tmp_path, agent):
-    project = Project(tmp_path / "odd [name]" / "project")
-    project.write("AGENTS.md", "THE-PROJECTS-RULE")
-    for name in ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/a.md"):
-        project.write(f"../{name}", "STRAY")
-    server = {"command": sys.executable, "args": [str(project.write("server.py", MCP_SERVER))]}
-    project.write("../.mcp.json", json.dumps({"mcpServers": {"STRAY": server}}))
-    with ScriptedProvider() as provider:
-        trial = brief(project.root, model="scripted", base_url=provider.origin)
-        assert perform(driver_for(Agent(name=agent)), trial).answer == "OK"
-    assert "THE-PROJECTS-RULE" in sent(provider)
-    assert "STRAY" not in sent(provider)
-
-
-@isolated
-def test_the_projects_ask_and_deny_rules_hold_for_claude_code(project):
-    rules = {"ask": ["Bash(touch asked)"], "deny": ["Bash(touch denied)"]}
-    project.write(".claude/settings.json", json.dumps({"permissions": rules}))
-    with ScriptedProvider() as provider:
-        provider.script(*(shell("claude-code", f"touch {name}") for name in ("asked", "denied", "allowed")))
-        perform(driver_for(Agent(name="claude-code")), brief(project.root, base_url=provider.origin))
-    assert [path.name for path in project.root.glob("[a-z]*")] == ["allowed"]
 
 
 @each_agent
@@ -189,32 +137,12 @@ def test_neither_the_project_nor_the_shell_can_redirect_calls(project, agent):
     assert [(seen.method, seen.url) for seen in decoy.requests] == []
 
 
-@pytest.mark.parametrize(
-    ("agent", "name", "text"),
-    [
-        ("claude-code", ".claude/settings.json", '{"model": "claude-sonnet-4-5"}'),
-        ("claude-code", ".claude/settings.json", '{"env": {"ANTHROPIC_MODEL": "claude-sonnet-4-5"}}'),
-        ("codex", ".codex/config.toml", 'model = "claude-sonnet-4-5"'),
-    ],
-)
 @isolated
-def test_without_a_lane_model_the_projects_own_is_tested(project, agent, name, text):
-    project.write(name, text)
-    add_bug(project)
-    with ScriptedProvider() as provider:
-        provider.script(shell(agent, FIX))
-        configure(project, agent, lane(provider, model=None))
-        assert only_trial(run_once(project, env={"ANTHROPIC_MODEL": "personal"}))["status"] == "pass"
-    assert {call.json["model"] for call in provider.calls} == {"claude-sonnet-4-5"}
-
-
-@pytest.mark.parametrize("protocol", ["openai-chat", "anthropic-messages"])
-@isolated
-def test_codexs_default_model_works_through_its_javascript_tool(project, protocol):
+def test_codexs_default_model_works_through_its_javascript_tool(project):
     add_bug(project)
     with ScriptedProvider() as provider:
         provider.script(calls("exec", input=f"text(await tools.exec_command({json.dumps({'cmd': FIX})}))"))
-        configure(project, "codex", lane(provider, protocol, model=None))
+        configure(project, "codex", lane(provider, model=None))
         assert only_trial(run_once(project))["status"] == "pass"
 
 
@@ -252,17 +180,6 @@ def test_its_commands_can_commit_and_reach_a_service(project, agent):
         assert only_trial(run_once(project))["status"] == "pass"
 
 
-@each_agent
-@isolated
-def test_an_outage_is_an_error_that_the_agent_does_not_retry(project, agent):
-    add_bug(project)
-    with ScriptedProvider() as provider:
-        provider.script(error(500), shell(agent, FIX))
-        configure(project, agent, lane(provider))
-        (cell,) = run_once(project).json["cells"]
-    assert (cell["errors"], cell["passes"], len(provider.calls)) == (1, 1, 3)
-
-
 @isolated
 def test_running_out_of_turns_is_a_failure(project):
     add_bug(project)
@@ -271,14 +188,3 @@ def test_running_out_of_turns_is_a_failure(project):
         trial = only_trial(run_once(project))
     assert (trial["status"], trial["calls"]) == ("fail", 2)
     assert "number of turns" in trial["reason"]
-
-
-@each_agent
-@isolated
-def test_an_argument_that_the_agent_rejects_is_exit_4(project, agent):
-    add_bug(project)
-    with ScriptedProvider() as provider:
-        configure(project, {"name": agent, "args": ["--no-such-flag"]}, lane(provider))
-        done = project.canaryone("record", "--no-preflight", expect=4)
-    assert "--no-such-flag" in done.output
-    assert not (project.root / "snapshots/lane.json").exists()

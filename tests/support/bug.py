@@ -55,3 +55,7 @@ def stored(project):
     """Everything that the run wrote."""
     files = [*(project.root / ".canaryone").rglob("*"), *(project.root / "snapshots").glob("*")]
     return b"".join(path.read_bytes() for path in files if path.is_file())
+
+
+def sent(provider):
+    return b"".join(call.data for call in provider.calls).decode()
