@@ -87,7 +87,7 @@ def explain(target: Target, cause: str, message: str) -> str:
             f"does not serve the model {target.lane.model or 'that was asked for'}",
             "Find its name with `canaryone routes`",
         ),
-        "host": ("has no host that answers", "Check `route`, `base_url` and the network"),
+        "host": ("cannot be reached", "Check the host in `route` or `base_url`, and the network"),
         "request": ("rejected a minimal request", "Check the lane's `model`, `protocol` and `params`"),
     }.get(cause, ("is failing", "Try again later"))
     return f"{target.name} {problem}: {message.rstrip('. ')}. {step}."

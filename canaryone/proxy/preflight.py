@@ -7,6 +7,7 @@ import orjson
 from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.table import CHAT
+from canaryone.providers.target import Target
 from canaryone.proxy.account import Account
 from canaryone.proxy.billing import HUNG_UP
 from canaryone.proxy.model_call import ModelCall
@@ -31,7 +32,10 @@ async def _probe(upstream: Upstream, account: Account) -> str | None:
         # Waiting for another lane's probe to free the budget is not this provider's delay.
         while not task.done() and not flight.call.attempts:
             await asyncio.wait([task], timeout=0.05)
+        alive = group.create_task(_lists_models(upstream))
         await asyncio.wait([task], timeout=LIMIT_S)
+        busy = alive.done() and alive.result()
+        alive.cancel()
         cut_short = not task.done()
         flight.abandon(0)
     call = flight.call
@@ -39,18 +43,28 @@ async def _probe(upstream: Upstream, account: Account) -> str | None:
         raise BudgetSpent(meter.refused)
     if cut_short and flight.reply.error and flight.reply.error.code == HUNG_UP and call.status is None:
         silent = explain(upstream.target, "host", f"nothing came in {LIMIT_S:g} s")
-        return f"{silent} If it is only slow to start, pass --no-preflight."
+        return None if busy else f"{silent} If it is only slow to start, pass --no-preflight."
     asked_to_wait = cut_short and call.status == 429 and call.attempts == 1
     if not call.fault or asked_to_wait or ran_out_of_output(call.error or ""):
         return None
     return call.error if call.fault == "proxy" else explain(upstream.target, call.fault, call.error or "")
 
 
+async def _lists_models(upstream: Upstream) -> bool:
+    """A server that is loading its model, or serving another lane, is slow to answer a call but not this."""
+    await asyncio.sleep(LIMIT_S / 5)
+    return await upstream.json(_listing(upstream.target)) is not None
+
+
+def _listing(target: Target) -> Outbound:
+    return Outbound(target.key_check_url, target.headers(), method="GET")
+
+
 async def _knock(upstream: Upstream) -> str | None:
     """With no model to call, a listing shows whether the host is up and takes the key."""
     target = upstream.target
     try:
-        status, body = await upstream.errand(Outbound(target.key_check_url, target.headers(), method="GET"))
+        status, body = await upstream.errand(_listing(target))
     except NETWORK_ERRORS as error:
         return explain(target, "host", network_failure(error).message)
     failure = decode_reply(CHAT, body, status).error if status >= 400 else None

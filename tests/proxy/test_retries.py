@@ -197,8 +197,9 @@ async def test_preflight_names_the_cause(start, provider, answer, problem):
 
 
 async def test_preflight_gives_up_only_on_a_provider_that_has_not_answered(start, monkeypatch):
-    async def problem(answer):
+    async def problem(answer, pages=()):
         with ScriptedProvider(answer) as slow:
+            slow.pages.update(pages)
             trial = await start(base_url=slow.base_url)
             return await trial.proxy.preflight(trial.meter)
 
@@ -208,8 +209,9 @@ async def test_preflight_gives_up_only_on_a_provider_that_has_not_answered(start
         error(429, headers={"retry-after": "30"}),
         Raw([], delay=FOREVER),
     )
-    thinking, limited, mute = await asyncio.gather(*map(problem, answers))
-    assert (thinking, limited) == (None, None)
+    loading = problem(answers[-1], {"/v1/models": {"data": []}})
+    busy, thinking, limited, mute = await asyncio.gather(loading, *map(problem, answers))
+    assert (busy, thinking, limited) == (None, None, None)
     assert "--no-preflight" in mute
 
 
