@@ -59,7 +59,14 @@ class Layout:
     def today(self) -> paths.Listing:
         """The files that git tracks or would add, as far as they exist, those of submodules included."""
         found = self._git_files("") if self.checkout else []
-        return paths.Listing(path for path in found if not self.is_withheld(path))
+        # Git may not be told to ignore a virtualenv, but a copy's pip would install into the original.
+        venvs = tuple(path.removesuffix("pyvenv.cfg") for path in found if self._is_virtualenv(path))
+        return paths.Listing(path for path in found if not (self.is_withheld(path) or path.startswith(venvs)))
+
+    def _is_virtualenv(self, path: str) -> bool:
+        return (
+            path.endswith("/pyvenv.cfg") and (self.root / path).with_name("bin").joinpath("python").exists()
+        )
 
     def select(self, pattern: str) -> list[str]:
         """Today's files for a pattern. Ignored files count only if it names nothing else."""

@@ -77,6 +77,14 @@ async def test_pip_installs_into_the_slot_and_the_users_packages_still_work(proj
             assert (await sh(slot, "pytest --version")).startswith("pytest ")
 
 
+async def test_a_virtualenv_that_git_does_not_ignore_is_not_copied(project, venv):
+    project.write(".gitignore", "")
+    (venv / ".gitignore").unlink(missing_ok=True)
+    project.write("fixtures/pyvenv.cfg", "")
+    async with one_slot(project) as slot:
+        assert not (slot.root / ".venv").exists() and (slot.root / "fixtures/pyvenv.cfg").exists()
+
+
 async def test_the_users_own_sitecustomize_still_runs(project, venv):
     site = next(venv.glob("lib/*/site-packages"))
     (site / "sitecustomize.py").write_text("print('custom')")
