@@ -239,12 +239,12 @@ class Flight(ABC):
             broken, interrupted = network_failure(error), False
         finally:
             self._listening.close()
-            call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
             self.reply = (
                 self.finish(not (broken or interrupted))
                 if call.status
                 else Reply(stop="error", error=CUT_SHORT)
             )
+            call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
             self._blame(broken, interrupted)
 
     async def _read(self, response: aiohttp.ClientResponse) -> Failure | None:

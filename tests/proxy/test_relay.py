@@ -37,6 +37,7 @@ async def test_only_the_model_and_the_key_change(start, provider, protocol):
     call = await trial.only_call()
     assert (call.asked_model, call.sent_model, call.served_model) == ("asked", "lane-model", "served-model")
     assert call.changes == []
+    assert call.ttft_ms <= call.total_ms
 
 
 async def test_a_lane_without_a_model_keeps_the_clients(start, provider):
