@@ -148,3 +148,10 @@ def openai_tool_settings(request: Request, forced: Json) -> Json:
         return {}
     choice = forced if request.forced_tool else request.tool_choice
     return {"tool_choice": choice, "parallel_tool_calls": request.parallel_tools}
+
+
+def plainest(blocks: list[Json]) -> str | list[Json]:
+    """A lone text goes as a string. Some local servers' templates print a list to the model as it is."""
+    if len(blocks) == 1 and blocks[0].keys() == {"type", "text"}:
+        return str(blocks[0]["text"])
+    return blocks

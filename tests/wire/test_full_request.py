@@ -95,7 +95,7 @@ UPSTREAM = {
             {
                 "type": "message",
                 "role": "system",
-                "content": [{"type": "input_text", "text": "It is Monday."}],
+                "content": "It is Monday.",
             },
         ],
         "tools": [

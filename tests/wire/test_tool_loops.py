@@ -48,7 +48,7 @@ SECOND_TURN = {
         {"role": "tool", "tool_call_id": "b", "content": "sun"},
     ],
     RESPONSES: [
-        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+        {"type": "message", "role": "user", "content": "Hi"},
         ITEM,
         {"type": "message", "role": "assistant", "content": "Checking."},
         {"type": "function_call", "call_id": "a", "name": "weather", "arguments": OSLO},

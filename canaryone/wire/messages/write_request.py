@@ -28,7 +28,9 @@ def encode_request(request: Request, dialect: Dialect = PLAIN) -> tuple[Json, li
 def _body(request: Request, changes: list[str]) -> Json:
     prompts, turns = claude.conversation(request, changes)
     system: list[Json] = [{"type": "text", "text": prompt} for prompt in prompts]
-    messages = [{"role": turn.role, "content": [_block(p, changes) for p in turn.parts]} for turn in turns]
+    messages: list[Json] = [
+        {"role": turn.role, "content": [_block(p, changes) for p in turn.parts]} for turn in turns
+    ]
     tools = [_tool(tool) for tool in request.tools]
     if claude.wants_cache(request, changes):
         for blocks in filter(None, [system or tools, *(t["content"] for t in claude.cached_turns(messages))]):
@@ -42,8 +44,8 @@ def _body(request: Request, changes: list[str]) -> Json:
     return present(
         model=request.model,
         max_tokens=cap,
-        system=system or None,
-        messages=messages,
+        system=writing.plainest(system) or None,
+        messages=[{**message, "content": writing.plainest(message["content"])} for message in messages],
         tools=tools or None,
         tool_choice=_tool_choice(request),
         **claude.sampling(request, settings, changes),

@@ -99,7 +99,8 @@ def _items(message: Message, changes: list[str]) -> list[Json]:
         if are_results:
             items.extend(_result(part, changes) for part in parts if isinstance(part, ToolResult))
         else:
-            items.append({"type": "message", "role": message.role, "content": [*map(_content, parts)]})
+            content = writing.plainest([*map(_content, parts)])
+            items.append({"type": "message", "role": message.role, "content": content})
     return items
 
 
