@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gate
+.PHONY: demo test lint gate bench
 
 demo: .venv/.installed
 	$(BIN)/canaryone demo
@@ -18,6 +18,9 @@ lint: .venv/.installed-dev
 
 gate: .venv/.installed
 	$(BIN)/canaryone test -c canaryone.yaml.example
+
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks $(NAMES)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "canaryone needs Python 3.11 or later. Try: make PYTHON=python3.11")'

@@ -13,9 +13,9 @@ from canaryone.store.run_folder import RunFolder
 class Budgets:
     def __init__(self, plan: Plan, share: Share) -> None:
         whose = "this shard's part of " if plan.options.shard else ""
-        self.run = Budget(f"{whose}the run", plan.budget and plan.budget * share.of_run)
+        self.run = Budget(f"{whose}the run's budget", plan.budget and plan.budget * share.of_run)
         self._tasks = {
-            name: Budget(f"{whose}task {name}", task.budget * share.of_task[name])
+            name: Budget(f"{whose}the budget of task {name}", task.budget * share.of_task[name])
             for name, task in plan.tasks.items()
             if task.budget is not None
         }

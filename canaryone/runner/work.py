@@ -89,7 +89,13 @@ async def run_agent(
     # Agents exit 0 after an API error and 1 after good work, so their exit code decides nothing.
     report = await asyncio.to_thread(driver.report, launch, ended.returncode, ended.stdout, ended.stderr)
     return Work(
-        report.answer, _printed(ended), report.gave_up, ended.timed_out, report, launch.notes, launch.secrets
+        report.answer,
+        _printed(ended),
+        report.gave_up,
+        ended.timed_out,
+        report,
+        launch.notes + report.notes,
+        launch.secrets,
     )
 
 
