@@ -12,7 +12,9 @@ LONGEST_QUOTE = 240
 
 def counted(tallies: Sequence[Tally], most: int = 3) -> str:
     """Like `timed out (×3); exit 1 (×1)`."""
-    shown = [f"{words.inline(item.text, LONGEST_QUOTE)} (×{item.count:,})" for item in tallies[:most]]
+    shown = [
+        f"{words.inline(item.text, LONGEST_QUOTE).rstrip('.')} (×{item.count:,})" for item in tallies[:most]
+    ]
     return "; ".join([*shown, f"and {len(tallies) - most:,} more"] if len(tallies) > most else shown)
 
 

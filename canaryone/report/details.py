@@ -17,7 +17,9 @@ from canaryone.report import words
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
-PAGE_TEXT = 24_000_000
+PAGE_TEXT = 10_000_000
+WEIGHTS = {"pass": 1, "error": 2, "fail": 5}
+"""Failures are what people open, so they get more of the page."""
 LEAST_SHARE = 2_000
 LONGEST_TEXT = 64_000
 SHORTEST_CUT = 120
@@ -33,9 +35,11 @@ def trial_details(run: RunFolder, trials: Sequence[Trial]) -> dict[str, Any]:
     texts = _Texts()
     rows = max(10, min(MOST_ROWS, PAGE_ROWS // max(1, len(trials))))
     details = {}
-    # What the passes leave unused goes to the failures, which are what people open.
-    for done, trial in enumerate(sorted(trials, key=lambda trial: trial.status != "pass")):
-        share = max(LEAST_SHARE, (PAGE_TEXT - texts.size) // (len(trials) - done))
+    weight_left = sum(WEIGHTS[trial.status] for trial in trials)
+    # The heaviest go last, and so also get what the others left unused.
+    for trial in sorted(trials, key=lambda trial: WEIGHTS[trial.status]):
+        share = max(LEAST_SHARE, (PAGE_TEXT - texts.size) * WEIGHTS[trial.status] // weight_left)
+        weight_left -= WEIGHTS[trial.status]
         details[trial.id] = texts.pack(_evidence(run, trial, rows), share)
     return {"texts": list(texts.numbers), "trials": details}
 

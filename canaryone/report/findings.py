@@ -29,24 +29,21 @@ class Finding:
 
 
 def troubled(result: Result) -> list[CellResult | LaneResult]:
-    """What a reader should look at, worst first."""
+    """What got worse or did not pass, worst first. Errors are told of in `problems` and `warnings`."""
     if not result.compared:
         cells = [cell for cell in result.cells if _fell_short(cell)]
         lanes = sorted(filter(_fell_short, result.lanes), key=severity)
         # One weak lane would otherwise fill the list, with the same words for each of its tasks.
         return [*lanes] if len(cells) > MOST_APART and len(result.lanes) > 1 else [*cells]
-    stuck = [cell for cell in result.cells if cell.verdict == "incomplete" and cell.errors]
-    return [*flagged(result, "fail"), *flagged(result, "warn"), *stuck]
+    return [*flagged(result, "fail"), *flagged(result, "warn")]
 
 
 def _fell_short(standing: Standing) -> bool:
-    return standing.passes < standing.runs or (standing.errors > 0 and standing.verdict == "incomplete")
+    return standing.passes < standing.runs
 
 
 def heading(result: Result) -> str:
-    if not result.compared:
-        return "What did not pass"
-    return "What got worse" if result.verdict in ("fail", "warn") else "What went wrong"
+    return "What got worse" if result.compared else "What did not pass"
 
 
 def explain(result: Result, standing: CellResult | LaneResult) -> Finding:
