@@ -14,8 +14,8 @@ FEARED_DROP = 0.15
 FEARED_DROP_Z = 1.05
 SUGGESTIVE_Z = 2.0
 
-# Cost ratios, as logs of multiples of what the policy tolerates: by default 1.15 and 1.5.
-SUSPECT_COST = math.log(0.92)
+# Cost ratios, as logs of multiples of what the policy tolerates: by default about 1.19 and 1.5.
+SUSPECT_COST = math.log(0.95)
 FEARED_COST = math.log(1.2)
 FEARED_COST_LEVEL = 0.01
 

@@ -13,9 +13,9 @@ from canaryone.gate.model import Check, Policy
 FEWEST_ROUNDS = 2
 MOST_ROUNDS = 10
 
-LANE_DROP_LEVEL = 0.009
+LANE_DROP_LEVEL = 0.008
 LANE_COST_LEVEL = 0.006
-CELL_DROP_LEVEL = 0.055
+CELL_DROP_LEVEL = 0.045
 CELL_COST_LEVEL = 0.007
 EARLY_SHARE = 0.25
 """The part of its level that a cell's check has before the last look."""
