@@ -1,6 +1,7 @@
 """`canaryone init`."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,11 +64,13 @@ def command(
 ) -> None:
     """Write a canaryone.yaml from the tests, agents and keys that are here. No file is ever overwritten."""
     from canaryone.config.keys import Keys
+    from canaryone.config.suite import find
     from canaryone.onboard import canaryfile
     from canaryone.onboard.lanes import Choice, named
     from canaryone.onboard.workflow import check_action
 
-    path = _free_path(config)
+    # The commands of a converted file start in its own folder.
+    path = _free_path(config, source.parent if source else Path())
     check_action(action)
     if not yes and not sys.stdin.isatty():
         raise UsageError("There is no terminal to ask on. Pass --yes.")
@@ -91,19 +94,19 @@ def command(
     )
     for note in notes:
         say(note, "  · ")
-    flag = f" -c {config}" if config else ""
+    flag = "" if find(Path.cwd()) == path else f" -c {shlex.quote(os.path.relpath(path))}"
     click.echo()
     say(f"Next: `canaryone record{flag}`, and commit the config and snapshots/.")
     say(f"After a change: `canaryone test{flag}`.")
 
 
-def _free_path(config: Path | None) -> Path:
+def _free_path(config: Path | None, folder: Path) -> Path:
     from canaryone.config.suite import FILE_NAMES
 
-    for path in [config] if config else map(Path, FILE_NAMES):
+    for path in [config] if config else (folder / name for name in FILE_NAMES):
         if os.path.lexists(path):
             raise UsageError(f"{path} already exists. Edit it, delete it, or name another file with -c.")
-    path = config or Path(FILE_NAMES[0])
+    path = config or folder / FILE_NAMES[0]
     if not path.parent.is_dir():
         raise UsageError(f"There is no folder {path.parent}. Make it, or name another file with -c.")
     return path.parent.resolve() / path.name

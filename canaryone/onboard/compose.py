@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,10 +68,10 @@ def _own_tests(scan: Scan, chosen: list[FoundTest], summaries: Mapping[str, str]
     recipes = {test.path: recipe_for(scan, test.path) for test in tests}
     prepare = prepare_command([recipes[test.path] for test in chosen])
     shared_env = {name: value for test in reversed(tests) for name, value in test.env.items()}
-    tasks: dict[str, DraftTask] = {}
-    for test in tests:
-        name, recipe = _task_name(scan.shown(test.path), tasks), recipes[test.path]
-        task = tasks[name] = DraftTask({"name": name, "run": recipe.run}, [summaries.get(test.path, "")])
+    tasks = []
+    for test, name in zip(tests, _task_names([scan.shown(test.path) for test in tests]), strict=True):
+        recipe = recipes[test.path]
+        tasks.append(task := DraftTask({"name": name, "run": recipe.run}, [summaries.get(test.path, "")]))
         if own_env := dict(sorted(test.env.items() - shared_env.items())):
             task.values["env"] = own_env
         if test.bypass:
@@ -83,15 +84,18 @@ def _own_tests(scan: Scan, chosen: list[FoundTest], summaries: Mapping[str, str]
         "defaults": {"env": dict(sorted(shared_env.items()))} if shared_env else None,
         "workspace": {key: value for key, value in workspace.items() if value},
     }
-    return Draft(sections, list(tasks.values()))
+    return Draft(sections, tasks)
 
 
-def _task_name(path: str, taken: Mapping[str, object]) -> str:
-    *folders, file = path.split("/")
-    stem = _TEST_AFFIXES.sub("", file)
-    if (short := unique_name(stem, ())) not in taken and stem not in ("tests", "index"):
-        return short
-    return unique_name("-".join([*(each for each in folders if each not in _PLAIN_FOLDERS), stem]), taken)
+def _task_names(paths: list[str]) -> list[str]:
+    """A file's own name, with its folders where that is not enough."""
+    stems = [_TEST_AFFIXES.sub("", path.rpartition("/")[2]) for path in paths]
+    vague = {"tests", "index"} | {stem for stem, count in Counter(stems).items() if count > 1}
+    names: dict[str, None] = {}
+    for path, stem in zip(paths, stems, strict=True):
+        folders = [each for each in path.split("/")[:-1] if stem in vague and each not in _PLAIN_FOLDERS]
+        names[unique_name("-".join([*folders, stem]), names)] = None
+    return list(names)
 
 
 def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice]:

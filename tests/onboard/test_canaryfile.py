@@ -57,6 +57,13 @@ def test_every_key_carries_over_or_is_reported(here, invoke):
     assert "`tasks.0.colour` is not a key of canaryfile" in said
 
 
+def test_the_new_config_lands_beside_the_old_one(here, invoke):
+    here.write("my evals/canaryfile.yaml", OLD)
+    said = invoke("init", "--yes", "--from", "my evals/canaryfile.yaml")
+    assert "canaryone record -c 'my evals/canaryone.yaml'" in said
+    assert list(here.suite(name="my evals/canaryone.yaml").tasks) == ["fix-date"]
+
+
 def test_a_budget_that_could_not_hold_is_reported(here, invoke):
     said, suite = convert(here, invoke, with_agent(adapter="codex", model="default"))
     assert (suite.tasks["a"].budget, suite.lanes["native"].model) == (None, None)

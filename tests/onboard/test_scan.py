@@ -62,6 +62,8 @@ def only_test(project, files):
         ("none", "from app import llm", "llm.slugify('x')"),
         ("none", "from app import slugify", "slugify('x')"),
         ("none", '"""\nfrom app.llm import answer\n"""', "answer = 1"),
+        ("none", "if TYPE_CHECKING:\n\n    from openai import OpenAI", "client: OpenAI = 1"),
+        ("none", 'CODE = """\nfrom app.llm import answer\n"""', "print(CODE)"),
         ("none", "from openai import APIError\nfrom openai.types import Model", "print(APIError, Model)"),
         ("mocked", "from app.llm import answer", "with patch('app.llm.client'): answer('x')"),
         ("mocked", "from app import llm", "monkeypatch.setattr(llm, 'client', None); llm.answer('x')"),
@@ -115,14 +117,16 @@ def test_a_fixture_counts_only_for_the_tests_that_get_it(project):
         "tests/test_b.py": "def test_it(tmp_path):\n    pass\n",
         "tests/test_c.py": "def test_it(offline, reply):\n    pass\n",
         "tests/test_d.py": "def test_fake(offline, reply):\n    pass\n\ndef test_real(reply):\n    pass\n",
+        "tests/test_e.py": "def test_fake(offline, reply):\n    pass\n\ndef test_repr(reply):\n    pass\n",
         "tests/unit/conftest.py": "@pytest.fixture(autouse=True)\ndef fake():\n    patch('llm.client')\n",
-        "tests/unit/test_e.py": "def test_it(reply):\n    pass\n",
+        "tests/unit/test_f.py": "def test_it(reply):\n    pass\n",
     }
     assert [test.status for test in scanned(project, files).tests] == [
         "live",
         "none",
         "mocked",
         "live",
+        "mocked",
         "mocked",
     ]
 

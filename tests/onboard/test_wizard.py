@@ -89,7 +89,7 @@ async def test_from_no_key_to_a_baseline(here, monkeypatch):
         await user.sees("services/triage/triage.py:6", "1 problem")
         await user.press("enter")
 
-        await user.sees("2 of 2 picked")
+        await user.sees("2 of 3 picked", "○ services/triage/test_offline.py mocks the model")
         await user.press("a", "enter")
         await user.sees("Pick at least one")
         await user.press("down", "space", "enter")
@@ -136,7 +136,7 @@ async def test_it_saves_the_config_that_init_writes_once_the_url_is_fixed(here, 
         await user.press("r")
         await user.sees("openai reaches the proxy through OPENAI_BASE_URL")
         await user.press("enter")
-        await user.sees("2 of 2 picked")
+        await user.sees("2 of 3 picked")
         await user.press("enter")
         await user.sees("Search for a model")
         await user.types("sim=rules.yaml")

@@ -41,6 +41,11 @@ _TEST_FILE = re.compile(
     r"|(?:__tests__|tests?)/(?P<by_folder>[^/]*\.[cm]?[jt]sx?))$"
 )
 _DECLARES_TESTS = re.compile(r"^[ \t]*(?:await )?(?:Deno\.)?(?:test|it|describe|suite)\b[\w.]*\(", re.M)
+_MEANT_LIVE = re.compile(
+    r"(?:def test|class Test|mark\.|(?:test|it|describe)\().*(?<![a-z])(?:live|real|integration|e2e)(?![a-z])"
+    r"|skip_?if.*API_KEY",
+    re.I,
+)
 _A_TEST = re.compile(rf"^[ \t]*(?:async )?def test|{_DECLARES_TESTS.pattern}", re.M)
 
 
@@ -170,8 +175,11 @@ class _Reader:
             return FoundTest(path)
         mocked, everywhere = self.mocks.statements[path], self._mocked_everywhere(path)
         live = [] if everywhere else [statement for statement in reaching if statement not in mocked]
+        if len(live) < len(reaching):
+            # Among tests that mock the model, most of the others only build a client and never call it.
+            live = [statement for statement in live if _MEANT_LIVE.search(statement.text)]
         if not live:
-            mock = everywhere or mocked[reaching[0]]
+            mock = everywhere or next(mocked[each] for each in reaching if each in mocked)
             return self._found(self.uses.statements[path][reaching[0]], "mocked", self.mocks.place(mock))
         routed = next(filter(None, map(self.routable.statements[path].get, live)), None)
         trail = routed or self.uses.statements[path][live[0]]

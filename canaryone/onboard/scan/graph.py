@@ -56,5 +56,5 @@ class Graph:
         return self._sources[path]
 
     def is_code(self, path: str, found: Import) -> bool:
-        """False for an import that stands in a comment or a docstring."""
-        return found is FIXTURES or not self.source(path).code[found.start : found.end].isspace()
+        """False for an import that stands in a comment or a long string."""
+        return found is FIXTURES or found.start in self.source(path).import_starts

@@ -18,6 +18,7 @@ _TEXT = re.compile(
     r"""|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'""",
     re.S,
 )
+_TYPES_ONLY = re.compile(r"(?m)^if (?:\w+\.)?TYPE_CHECKING:.*(?:\n[ \t].*|\n(?=\n))*")
 _LINE_AT_MARGIN = re.compile(r"\n(?!(?:else|elif|except|finally)\b)([A-Za-z_@])")
 _DEFINITION = re.compile(r"^(?:async +)?(?:def|class) +(\w+)", re.M)
 _ANY_BINDING = re.compile(r"^[ \t]*(?:(?:async +)?(?:def|class) +(\w+)|(\w+) *(?::[^=\n]*)?=(?!=))", re.M)
@@ -105,7 +106,8 @@ class Python:
             # The lines of a long string must not pass for statements or imports.
             return blank(token) if is_docstring else token.replace("\n", " ")
 
-        return _TEXT.sub(replacement, text)
+        code = _TEXT.sub(replacement, text)
+        return _TYPES_ONLY.sub(lambda found: blank(found[0]), code) if "TYPE_CHECKING" in code else code
 
     def statement_starts(self, code: str) -> Iterator[int]:
         decorated = code.startswith("@")

@@ -70,6 +70,7 @@ class Source:
         self.language = language
         self.code = language.without_comments(text)
         self.imports = list(language.imports(self.code))
+        self.import_starts = {found.start for found in self.imports}
 
     @cached_property
     def statements(self) -> list[Statement]:

@@ -102,7 +102,9 @@ def _python_manager(
 ) -> tuple[str | None, str | None, str]:
     """The manager, its install command, and what goes before `python`."""
     settings = _toml(repo.text(join(project, "pyproject.toml")))
-    extras = [name for name in _TEST_GROUPS if name in section(settings, "project", "optional-dependencies")]
+    extras = [name for name in _TEST_GROUPS if name in section(settings, "project", "optional-dependencies")][
+        :1
+    ]
     groups = [name for name in _TEST_GROUPS if name in section(settings, "dependency-groups")]
     if repo.nearest(test, "uv.lock"):
         flags = [*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)]

@@ -37,7 +37,9 @@ class FoundStep(Step):
 
     def __init__(self, journey: Journey, first: bool) -> None:
         super().__init__(journey, first)
-        self.lead = journey.scan.tally + " You get an example task to start from." * (not journey.tests)
+        self.lead = journey.scan.tally + " You can still pick one, or start from an example." * bool(
+            journey.usable_tests and not journey.tests
+        )
 
     def body(self) -> ComposeResult:
         found = self.journey.scan
@@ -161,10 +163,10 @@ class TasksStep(ListStep):
 
     @classmethod
     def is_needed(cls, journey: Journey) -> bool:
-        return journey.saved is None and bool(journey.scan.having("live"))
+        return journey.saved is None and bool(journey.usable_tests)
 
     def body(self) -> ComposeResult:
-        self._tests = self.journey.scan.having("live")
+        self._tests = self.journey.usable_tests
         yield self.passive_list()
 
     def on_mount(self) -> None:
@@ -173,25 +175,31 @@ class TasksStep(ListStep):
 
     def _row(self, test: FoundTest) -> Text:
         journey = self.journey
-        summary = plain(journey.summaries.tests.get(test.path, ""), "dim")
-        sign = PICKED[test.path not in journey.unwanted]
-        return Text.assemble(f"{sign} ", plain(journey.scan.shown(test.path)), "  ", summary)
+        remark = (
+            journey.summaries.tests.get(test.path, "")
+            if test.status == "live"
+            else STATUS_LOOKS[test.status][2]
+        )
+        name = plain(journey.scan.shown(test.path))
+        return Text.assemble(f"{PICKED[journey.is_picked(test)]} ", name, "  ", plain(remark, "dim"))
 
     def _count(self) -> None:
         self.tell(f"{len(self.journey.tests):,} of {len(self._tests):,} picked.")
 
     def action_pick(self) -> None:
         test = self._tests[self.marked]
-        self.journey.unwanted ^= {test.path}
+        self.journey.overruled ^= {test.path}
         self.query_one(OptionList).replace_option_prompt_at_index(self.marked, self._row(test))
         self._count()
 
     def action_all(self) -> None:
-        self.journey.unwanted = set() if self.journey.unwanted else {test.path for test in self._tests}
+        """All that call a model, or none."""
+        live = {test.path for test in self.journey.scan.having("live")}
+        self.journey.overruled = set() if self.journey.overruled else live
         self.on_mount()
 
     def action_proceed(self) -> None:
-        if self.journey.tests:
+        if self.journey.tests or not self.journey.scan.having("live"):
             self.dismiss(True)
         else:
             self.tell("Pick at least one test with the space bar.", "red")

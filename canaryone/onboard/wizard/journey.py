@@ -32,8 +32,8 @@ class Journey:
     saved: Suite | None
     """The config, once there is one on disk."""
     summaries: Summaries = field(default_factory=Summaries)
-    unwanted: set[str] = field(default_factory=set)
-    """The tests that call a model and that the user took off the list."""
+    overruled: set[str] = field(default_factory=set)
+    """The tests that the user picked though no live call was found, or left out though one was."""
     choices: list[Choice] = field(default_factory=list)
     draft: Draft | None = None
     plan: Plan | None = None
@@ -51,7 +51,14 @@ class Journey:
 
     @property
     def tests(self) -> list[FoundTest]:
-        return [test for test in self.scan.having("live") if test.path not in self.unwanted]
+        return [test for test in self.usable_tests if self.is_picked(test)]
+
+    @property
+    def usable_tests(self) -> list[FoundTest]:
+        return [*self.scan.having("live"), *self.scan.having("mocked", "none")]
+
+    def is_picked(self, test: FoundTest) -> bool:
+        return (test.status == "live") != (test.path in self.overruled)
 
     def lacking_keys(self) -> list[str]:
         """What the lanes need and lack, as far as they are known."""
