@@ -22,7 +22,7 @@ from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
 _FRAME_S = 0.2
-_CELL_WIDTH = 18
+_CELL_WIDTH = 16
 _LONGEST_NAME = 28
 _SIGNS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow"), "running": ("…", "dim")}
 _NEXT = {
@@ -85,6 +85,7 @@ class RunStep(Step):
         for task in plan.tasks:
             grid.add_row(Text(words.safe(task, _LONGEST_NAME)), *[""] * len(plan.lanes), key=task)
         self._tally = _Tally()
+        self._money = " (simulated)" * all(lane.simulated for lane in plan.lanes.values())
         self.journey.running = asyncio.create_task(self.journey.run(self._tally))
         self._follow(self.journey.running)
 
@@ -99,7 +100,7 @@ class RunStep(Step):
         tally, grid = self._tally, self.query_one(DataTable)
         while tally.changed:
             grid.update_cell(*(cell := tally.changed.pop()), tally.cell_text(cell))
-        spent = "" if tally.usd is None else f" Spent {words.usd(tally.usd)} so far."
+        spent = "" if tally.usd is None else f" Spent {words.usd(tally.usd)}{self._money} so far."
         self.query_one("#lead", Static).update(plain(f"{'Stopping' if stopping else tally.doing}…{spent}"))
         self.tell(words.safe(tally.latest, 200), "dim")
 
