@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from benchmarks.processes import Timed, require, timed
-from benchmarks.project import Project, ask_tasks, source_files
-from benchmarks.upstream import Upstream
+from benchmarks.project import Project, ask_tasks, source_files, trivial_task
+from benchmarks.upstream import MODEL, Upstream
 
 Steps = Iterator[tuple[str, Timed]]
 
@@ -84,8 +84,8 @@ def many_cells(model: Upstream, tasks: int) -> Steps:
 def many_files(model: Upstream, files: int) -> Steps:
     tests = {f"tests/test_reply{n}.py": _MODEL_TEST for n in range(max(1, files // 1000))}
     project = Project(source_files(files - len(tests)) | tests)
-    yield from _commands(project, "init --yes --lane native")
-    project.configure(jobs=1, tasks=[{"name": "trivial", "run": "test ! -e new && touch new"}])
+    yield "init --yes", project.canaryone(f"init --yes --lane {model.url()}={MODEL}")
+    project.configure(jobs=1, tasks=[trivial_task()])
     yield from _commands(project, "doctor", "record --dry-run")
     yield from _runs(project, 5, "record --runs 5")
     project.commit()

@@ -60,7 +60,9 @@ class PythonPeer(Peer):
 
     def _fetch(self) -> None:
         _nicely(sys.executable, "-m", "venv", self.folder)
-        _nicely(self.folder / "bin/pip", "install", "--quiet", f"{self.package}=={self.version}", *self.needs)
+        # The warm-up compiles the small part that is used.
+        pip = self.folder / "bin" / "pip", "install", "--quiet", "--no-compile"
+        _nicely(*pip, f"{self.package}=={self.version}", *self.needs)
 
 
 class Node(Peer):
@@ -99,7 +101,7 @@ class NodePeer(Peer):
         _nicely("npm", "install", "--prefix", self.folder, *flags, f"{self.package}@{self.version}", env=env)
 
 
-LITELLM = PythonPeer("LiteLLM", "1.114.3", "litellm[proxy]", "litellm")
+LITELLM = PythonPeer("LiteLLM", "1.108.22", "litellm[proxy]", "litellm")
 INSPECT = PythonPeer("Inspect AI", "0.3.299", "inspect-ai", "inspect", ("openai==3.77.0",))
 PORTKEY = NodePeer("Portkey", "1.15.2", "@portkey-ai/gateway", "gateway")
 PROMPTFOO = NodePeer("promptfoo", "0.126.0", "promptfoo", "promptfoo")

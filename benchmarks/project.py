@@ -14,6 +14,7 @@ from benchmarks.processes import Timed, require, timed
 from benchmarks.upstream import answer
 
 CANARYONE = str(Path(sys.executable).with_name("canaryone"))
+VERIFIER = "test -e new"
 
 
 def source_files(count: int) -> dict[str, str]:
@@ -22,6 +23,11 @@ def source_files(count: int) -> dict[str, str]:
         f"src/package{n // 100}/module{n % 100}.py": f"def double_{n}(value):\n    return 2 * value\n\n" * 24
         for n in range(count)
     }
+
+
+def trivial_task(agent: str = "touch new") -> dict[str, Any]:
+    """A stand-in for a coding agent, which calls no model, and one verifier."""
+    return {"name": "trivial", "prompt": "Go.", "agent": {"command": agent}, "verify": [{"run": VERIFIER}]}
 
 
 def questions(count: int) -> dict[str, str]:

@@ -7,27 +7,36 @@ from benchmarks.processes import Timed
 from benchmarks.table import Row, amount, result
 from benchmarks.upstream import upstream
 
-COLUMNS = ("Input", "Command", "Small", "Medium", "Large", "Peak", "CPU grows", "Work grows", "Result")
+COLUMNS = (
+    "Input",
+    "Command",
+    "Small",
+    "Medium",
+    "Large",
+    "Its CPU, peak",
+    "CPU grows",
+    "Work grows",
+    "Result",
+)
 
 _MARGIN = 1.5
 _NOISE_S = 0.1
-"""Start-up varies by about this much, so a smaller difference between two sizes counts as this."""
+"""A command's CPU time varies by about this much, which is most of what a medium input adds to some."""
 
 
 def _row(kind: Input, command: str, small: Timed, medium: Timed, large: Timed) -> Row:
     """Growth is from medium to large, less what the small input takes."""
-    added_s = large.cpu_s - small.cpu_s
-    growth = added_s / max(medium.cpu_s - small.cpu_s, _NOISE_S)
+    medium_s, large_s = max(0, medium.cpu_s - small.cpu_s), large.cpu_s - small.cpu_s
     least, middle, most = map(kind.work, kind.sizes)
     work = (most - least) / (middle - least)
     return (
         kind.name.format(" / ".join(f"{size:,}" for size in kind.sizes)),
         f"`{command}`",
         *(amount(run.seconds, "s") for run in (small, medium, large)),
-        amount(large.peak_mb, "MB"),
-        f"{growth:.1f}×" if added_s > work * _NOISE_S else "barely",
+        f"{amount(large.cpu_s, 's')}, {amount(large.peak_mb, 'MB')}",
+        f"{large_s / max(medium_s, _NOISE_S):.1f}×" if large_s > work * _NOISE_S else "barely",
         f"{work:.1f}×",
-        result(growth <= _MARGIN * work),
+        result(large_s <= _MARGIN * work * (medium_s + _NOISE_S)),
     )
 
 

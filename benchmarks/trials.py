@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.processes import timed
-from benchmarks.project import Project, source_files
+from benchmarks.project import VERIFIER, Project, source_files, trivial_task
 from benchmarks.table import Row, against
 
 FILES = 10_000
@@ -13,9 +13,9 @@ TRIALS = 40
 FURTHER = 80
 ROUNDS = 4
 
-# It passes only in a clean tree, and leaves a dirty one.
 _EDITED = "src/package0/module0.py"
-_TRIAL = f"test ! -e new && ! grep -q edited {_EDITED} && touch new && echo edited >> {_EDITED}"
+# It fails unless its tree is clean, and leaves a dirty one.
+_AGENT = f"if ! rm new && ! grep -q edited {_EDITED}; then touch new; fi; echo edited >> {_EDITED}"
 
 
 def _ours(project: Project, trials: int, flags: str = "") -> float:
@@ -26,15 +26,14 @@ def _ours(project: Project, trials: int, flags: str = "") -> float:
 
 def _fresh_worktree(project: Project) -> float:
     tree = tempfile.mkdtemp()
-    script = (
-        f"git worktree add --detach {tree} && (cd {tree} && {_TRIAL}) && git worktree remove --force {tree}"
-    )
+    trial = f"(cd {tree}; {_AGENT}; {VERIFIER})"
+    script = f"git worktree add --detach {tree} && {trial} && git worktree remove --force {tree}"
     return timed(["sh", "-c", script], project.root).seconds
 
 
 def measure() -> Iterator[Row]:
     project = Project(source_files(FILES))
-    project.configure(tasks=[{"name": "trivial", "run": _TRIAL}])
+    project.configure(tasks=[trivial_task(_AGENT)])
     _ours(project, 1), _fresh_worktree(project)
     by_default, one_job, further, fresh = [], [], [], []
     for _ in range(ROUNDS):
