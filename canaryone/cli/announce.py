@@ -8,8 +8,8 @@ import click
 from canaryone.report import words
 from canaryone.report.result import VERSION, Result
 from canaryone.report.tables import Column, Row, Table
-from canaryone.runner.estimate import Estimate, estimate
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.estimate import Estimate, estimate
+from canaryone.runner.planning.plan import Plan
 
 
 def spend(plan: Plan) -> None:

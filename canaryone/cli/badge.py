@@ -19,8 +19,8 @@ def command(lane: str | None, output: Path | None, config: Path | None) -> None:
     from canaryone.config.suite import load
     from canaryone.errors import UsageError
     from canaryone.report.snapshots import badge
-    from canaryone.runner.options import Options
-    from canaryone.runner.selection import select
+    from canaryone.runner.planning.options import Options
+    from canaryone.runner.planning.selection import select
     from canaryone.store.atomic import write_atomically
     from canaryone.store.snapshot_files import cells_of, read_snapshots
 

@@ -10,7 +10,7 @@ def command() -> None:
     Runs that are still going, stored runs and snapshots are left alone. Every run that needs a
     worktree does this first.
     """
-    from canaryone.runner.leftovers import sweep
+    from canaryone.runner.processes.leftovers import sweep
 
     swept = sweep()
     if swept.removed or swept.processes:

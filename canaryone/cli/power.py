@@ -42,10 +42,10 @@ def command(
     from canaryone.config.suite import load
     from canaryone.gate.power import power
     from canaryone.report.terminal import print_table
-    from canaryone.runner.baseline import load_baseline
-    from canaryone.runner.options import Options
-    from canaryone.runner.policy import policy_for
-    from canaryone.runner.selection import select
+    from canaryone.runner.planning.baseline import load_baseline
+    from canaryone.runner.planning.options import Options
+    from canaryone.runner.planning.policy import policy_for
+    from canaryone.runner.planning.selection import select
 
     suite, options = load(config), Options("test", tasks, lanes, tags, runs)
     baseline = load_baseline(suite, select(suite, options), options, None)

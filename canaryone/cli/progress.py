@@ -14,7 +14,7 @@ import click
 from canaryone.gate import Cell
 from canaryone.report import words
 from canaryone.runner.observer import Observer
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Trial
 
 if TYPE_CHECKING:

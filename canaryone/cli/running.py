@@ -13,7 +13,7 @@ from canaryone.errors import CanaryError
 
 if TYPE_CHECKING:
     from canaryone.report.result import Result
-    from canaryone.runner.plan import Plan
+    from canaryone.runner.planning.plan import Plan
     from canaryone.store.manifest import Command
 
 _MAX_SHARDS = 256
@@ -117,8 +117,8 @@ def run_suite(
     from canaryone.cli import announce
     from canaryone.cli.report import show
     from canaryone.config.suite import load
-    from canaryone.runner.options import Options
-    from canaryone.runner.plan import make_plan
+    from canaryone.runner.planning.options import Options
+    from canaryone.runner.planning.plan import make_plan
 
     try:
         plan = make_plan(load(config), Options(command, outputs=(junit,) if junit else (), **settings))

@@ -24,7 +24,7 @@ from canaryone.record import Record
 from canaryone.report import words
 from canaryone.report.result import load_result
 from canaryone.report.terminal import print_result
-from canaryone.runner.options import Options
+from canaryone.runner.planning.options import Options
 from canaryone.store.run_folder import RunFolder
 from canaryone.workspace.checkout import Checkout
 

@@ -5,8 +5,8 @@ from canaryone.config.suite import Suite
 from canaryone.errors import CannotRun
 from canaryone.providers import routes
 from canaryone.providers.target import Target
-from canaryone.runner.options import Options
-from canaryone.runner.selection import select
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.selection import select
 
 _AGENT_LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "CODEX_API_KEY", "OPENAI_API_KEY")
 

@@ -17,10 +17,10 @@ from canaryone.onboard.task_routing import check_routing
 from canaryone.providers import routes
 from canaryone.providers.target import Target
 from canaryone.report import words
-from canaryone.runner.environment import child_environment
 from canaryone.runner.interrupts import run_interruptibly
-from canaryone.runner.options import Options
-from canaryone.runner.plan import make_plan
+from canaryone.runner.planning.environment import child_environment
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.plan import make_plan
 from canaryone.runner.preflight import check_lanes
 from canaryone.runner.rig import check_workspaces
 from canaryone.store.snapshot_files import cells_of, read_snapshots

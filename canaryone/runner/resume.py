@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from canaryone.errors import UsageError
-from canaryone.runner.identity import differences
+from canaryone.runner.planning.identity import differences
 from canaryone.store.manifest import Manifest
 from canaryone.store.run_folder import RunFolder, stored_runs
 

@@ -9,10 +9,10 @@ from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.pricing import list_price
 from canaryone.proxy.traffic import TrafficLog
-from canaryone.runner.budgets import Budgets
-from canaryone.runner.plan import Plan
-from canaryone.runner.slots import Workspaces
-from canaryone.runner.spend import PriceList
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.scheduling.budgets import Budgets
+from canaryone.runner.trial.slots import Workspaces
+from canaryone.runner.trial.spend import PriceList
 from canaryone.store.run_folder import RunFolder
 
 JUDGE = "the judge"

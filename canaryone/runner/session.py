@@ -7,21 +7,21 @@ from canaryone.errors import BudgetSpent, CannotRun, Exit
 from canaryone.report.build import build_result, write_report
 from canaryone.report.result import Result
 from canaryone.runner import preflight
-from canaryone.runner.blame import blame
-from canaryone.runner.budgets import Budgets
-from canaryone.runner.conclude import Course, conclude
-from canaryone.runner.demand import Fixed, Gated
-from canaryone.runner.identity import manifest_for
-from canaryone.runner.ledger import Ledger
 from canaryone.runner.observer import Observer
-from canaryone.runner.performer import TrialPerformer
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.identity import manifest_for
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.shards import adopt, find_shards, share_of
 from canaryone.runner.resume import holding, run_to_resume
 from canaryone.runner.rig import Rig, open_rig, workspaces_for
-from canaryone.runner.scheduler import Scheduler
-from canaryone.runner.shards import adopt, find_shards, share_of
-from canaryone.runner.slots import Workspaces
-from canaryone.runner.trial import passes_untouched
+from canaryone.runner.scheduling.budgets import Budgets
+from canaryone.runner.scheduling.demand import Fixed, Gated
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.performer import TrialPerformer
+from canaryone.runner.scheduling.scheduler import Scheduler
+from canaryone.runner.trial.attempt import passes_untouched
+from canaryone.runner.trial.slots import Workspaces
+from canaryone.runner.verdict.blame import blame
+from canaryone.runner.verdict.conclude import Course, conclude
 from canaryone.store.database import Database
 from canaryone.store.manifest import Conclusion, Manifest
 from canaryone.store.run_folder import RunFolder

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.slots import is_running, written
 
-from canaryone.runner import process_tree
-from canaryone.runner.processes import HEAD_BYTES, TAIL_BYTES, Capture, run_process
+from canaryone.runner.processes import tree
+from canaryone.runner.processes.command import HEAD_BYTES, TAIL_BYTES, Capture, run_process
 
 # Leaves the session, forks twice, ignores SIGTERM and keeps the pipes open.
 DAEMON = """
@@ -85,7 +85,7 @@ async def test_a_daemon_that_drops_its_environment_dies_with_its_command(run, tm
 
 
 async def test_a_daemon_is_also_found_by_its_variable(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(process_tree, "_BY_LIMIT", False)
+    monkeypatch.setattr(tree, "_BY_LIMIT", False)
     assert (await run(daemon("pid"))).returncode == 0
     assert not is_running((tmp_path / "pid").read_text())
 

@@ -2,10 +2,10 @@ import asyncio
 import random
 
 from canaryone.proxy.call import Call
-from canaryone.runner.demand import Fixed
-from canaryone.runner.ledger import Ledger
 from canaryone.runner.observer import Observer
-from canaryone.runner.scheduler import Scheduler
+from canaryone.runner.scheduling.demand import Fixed
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.scheduler import Scheduler
 from canaryone.store.records import Trial
 
 

@@ -7,7 +7,7 @@ from support.slots import PATH, is_running, written
 
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
-from canaryone.runner.services import running
+from canaryone.runner.trial.services import running
 from canaryone.workspace import SetupFailed
 
 LISTEN = (

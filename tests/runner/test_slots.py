@@ -11,16 +11,16 @@ import psutil
 import pytest
 from support.slots import eventually, is_running, one_slot, sh, workspaces, written
 
-from canaryone.runner import leftovers
+from canaryone.runner.processes import leftovers
 
 RUN = """
 import os, sys, uvloop
 from pathlib import Path
 from canaryone.config.keys import Masker
 from canaryone.config.suite import load
-from canaryone.runner import leftovers
-from canaryone.runner.processes import run_process
-from canaryone.runner.slots import Workspaces
+from canaryone.runner.processes import leftovers
+from canaryone.runner.processes.command import run_process
+from canaryone.runner.trial.slots import Workspaces
 
 async def main():
     suite = load()

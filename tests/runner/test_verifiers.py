@@ -4,7 +4,7 @@ from support.slots import one_slot
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
-from canaryone.runner.verifiers import MAX_OUTPUT_BYTES, verify
+from canaryone.runner.trial.verifiers import MAX_OUTPUT_BYTES, verify
 
 
 def checks(answer, *verifiers, slot=None, timeout=60):

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from canaryone.config.keys import Masker
-from canaryone.runner.processes import run_process
-from canaryone.runner.slots import Workspaces
+from canaryone.runner.processes.command import run_process
+from canaryone.runner.trial.slots import Workspaces
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 

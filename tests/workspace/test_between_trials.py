@@ -95,7 +95,7 @@ async def test_parallel_slots_are_apart_made_lazily_and_prepared_once_per_start(
 
 
 async def test_prepared_slots_make_room_for_other_start_commits(project, monkeypatch):
-    monkeypatch.setattr("canaryone.runner.slots.MAX_IDLE_PREPARED", 1)
+    monkeypatch.setattr("canaryone.runner.trial.slots.MAX_IDLE_PREPARED", 1)
     pool, *tasks = workspaces(project, {}, {"hidden": "test"}, workspace={"prepare": "ls > listed"})
     async with pool:
         async with pool.lease(tasks[0]) as first:

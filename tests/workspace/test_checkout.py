@@ -55,5 +55,5 @@ def test_a_missing_commit_is_fetched_without_moving_refs_or_changing_depth(proje
 
 
 def test_runs_do_not_pay_for_importing_gitpython():
-    code = "import sys, canaryone.runner.slots; sys.exit('git' in sys.modules)"
+    code = "import sys, canaryone.runner.trial.slots; sys.exit('git' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -19,8 +19,8 @@ from canaryone.onboard.wizard.step import Step, plain, signed
 from canaryone.providers.tokens import Tokens
 from canaryone.proxy.pricing import list_price
 from canaryone.report import words
-from canaryone.runner.estimate import Estimate, estimate
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.estimate import Estimate, estimate
+from canaryone.runner.planning.plan import Plan
 from canaryone.runner.preflight import check_lanes
 
 _JOBS = {

@@ -17,8 +17,8 @@ from canaryone.onboard.task_routing import check_routing, check_tests
 from canaryone.providers import routes
 from canaryone.report.result import Result
 from canaryone.runner.observer import Observer
-from canaryone.runner.options import Options
-from canaryone.runner.plan import Plan, make_plan
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.plan import Plan, make_plan
 from canaryone.runner.session import execute
 from canaryone.store.manifest import Command
 from canaryone.store.snapshot_files import cells_of, read_snapshots

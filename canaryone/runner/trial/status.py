@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from canaryone.proxy.meter import Meter
-from canaryone.runner.patience import Halt
-from canaryone.runner.work import Work
+from canaryone.runner.scheduling.patience import Halt
+from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Status
 
 _MAX_REASON = 400

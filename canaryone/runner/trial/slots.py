@@ -10,9 +10,9 @@ from typing import Self
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
-from canaryone.runner import leftovers
-from canaryone.runner.processes import excerpt, how_it_ended, run_process
-from canaryone.runner.threads import in_thread, to_the_end, uncancelled
+from canaryone.runner.processes import leftovers
+from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
+from canaryone.runner.processes.threads import in_thread, to_the_end, uncancelled
 from canaryone.workspace import SetupFailed
 from canaryone.workspace.disk import Spool
 from canaryone.workspace.git import GitFailed

@@ -2,7 +2,7 @@
 
 from canaryone.config.suite import GateSettings
 from canaryone.gate import Policy
-from canaryone.runner.options import Options
+from canaryone.runner.planning.options import Options
 
 
 def policy_for(settings: GateSettings, options: Options) -> Policy:

@@ -12,10 +12,10 @@ from canaryone.gate import Cell
 from canaryone.judge import Evidence as JudgeEvidence
 from canaryone.judge import Unjudged, grade
 from canaryone.judge.transcript import Transcript, build_transcript
-from canaryone.runner.patience import Halt
 from canaryone.runner.rig import JUDGE, Rig
-from canaryone.runner.status import one_line
-from canaryone.runner.trial import Attempt, Evidence
+from canaryone.runner.scheduling.patience import Halt
+from canaryone.runner.trial.attempt import Attempt, Evidence
+from canaryone.runner.trial.status import one_line
 from canaryone.store.database import Database
 from canaryone.store.records import Trial
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from canaryone.errors import Exit
 from canaryone.gate import Cell
-from canaryone.runner import comparing, recording
-from canaryone.runner.demand import Fixed, Gated
-from canaryone.runner.ledger import Ledger
-from canaryone.runner.patience import Halt
-from canaryone.runner.plan import Plan
-from canaryone.runner.selection import listed
-from canaryone.runner.shards import Share
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.selection import listed
+from canaryone.runner.planning.shards import Share
+from canaryone.runner.scheduling.demand import Fixed, Gated
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.patience import Halt
+from canaryone.runner.verdict import comparing, recording
 from canaryone.store.history import history
 from canaryone.store.manifest import Conclusion
 from canaryone.store.records import Trial

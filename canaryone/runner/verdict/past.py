@@ -7,9 +7,9 @@ from pathlib import Path
 
 from canaryone.config.suite import Suite
 from canaryone.gate import Cell
-from canaryone.runner.baseline import suite_at
-from canaryone.runner.fingerprint import task_hashes
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.baseline import suite_at
+from canaryone.runner.planning.fingerprint import task_hashes
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.changes import changed_keys
 from canaryone.store.snapshot_files import snapshot_path
 from canaryone.workspace.checkout import Checkout

@@ -7,8 +7,8 @@ from canaryone.config import yaml_tree
 from canaryone.config.suite import FILE_NAMES, GateSettings, Suite, from_document
 from canaryone.errors import UsageError
 from canaryone.gate import Cell
-from canaryone.runner.options import Options
-from canaryone.runner.selection import listed, matching
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.selection import listed, matching
 from canaryone.store.changes import changed_keys
 from canaryone.store.snapshot import RecordedCell
 from canaryone.store.snapshot_files import cells_of, read_snapshots, read_snapshots_at

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from canaryone.gate import Cell, Decision, Outcome, decide
-from canaryone.runner.costs import LaneScale
-from canaryone.runner.ledger import Ledger
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.scheduling.costs import LaneScale
+from canaryone.runner.scheduling.ledger import Ledger
 from canaryone.store.records import Trial
 
 

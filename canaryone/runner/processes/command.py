@@ -13,8 +13,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from canaryone.runner import process_tree
-from canaryone.runner.threads import in_thread, to_the_end
+from canaryone.runner.processes import tree
+from canaryone.runner.processes.threads import in_thread, to_the_end
 
 HEAD_BYTES = 256 << 10
 TAIL_BYTES = 768 << 10
@@ -65,7 +65,7 @@ class Child:
     def __init__(self) -> None:
         self.stdout, self.stderr = Capture(), Capture()
         self.exited: asyncio.Future[int] = asyncio.Future()
-        self._mark = process_tree.new_mark()
+        self._mark = tree.new_mark()
         self._process: subprocess.Popen[bytes] | None = None
         self._stop_reading_at = float("inf")
 
@@ -94,7 +94,7 @@ class Child:
             source.seek(0)
             try:
                 self._process = subprocess.Popen(
-                    process_tree.marked(words, self._mark),
+                    tree.marked(words, self._mark),
                     cwd=cwd,
                     env=env,
                     bufsize=0,
@@ -114,7 +114,7 @@ class Child:
 
     def _end(self) -> None:
         if self._process:
-            process_tree.end_command(self._mark, self._process.pid)
+            tree.end_command(self._mark, self._process.pid)
             # The pipes close with the tree, unless one was handed to a process that is not ours.
             self._stop_reading_at = time.monotonic() + _DRAIN_S
             self._reader.join()

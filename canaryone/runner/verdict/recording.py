@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
 from canaryone.gate import Cell
-from canaryone.runner.fingerprint import with_traffic
-from canaryone.runner.ledger import Ledger
-from canaryone.runner.plan import Plan
-from canaryone.runner.selection import listed
-from canaryone.runner.spend import billed_usd
+from canaryone.runner.planning.fingerprint import with_traffic
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.selection import listed
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.trial.spend import billed_usd
 from canaryone.store.records import Trial
 from canaryone.store.snapshot import RecordedCell, RecordedTrial
 from canaryone.store.snapshot_files import cells_of, read_snapshots, update_snapshots

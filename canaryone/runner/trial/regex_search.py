@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from canaryone.runner.processes import run_process
+from canaryone.runner.processes.command import run_process
 
 _QUICK_S = 0.02
 _QUICK_CHARACTERS = 20_000

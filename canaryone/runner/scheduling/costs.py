@@ -8,7 +8,7 @@ from typing import Literal
 from canaryone.config.lanes import Price
 from canaryone.gate import Cell, Outcome
 from canaryone.proxy.pricing import list_price
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Spend, Trial
 
 # Without a price, a cached token still has to count for less, or a change that breaks caching would not show.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from canaryone.gate import Cell, likely_trials, most_trials
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.snapshot import RecordedCell
 
 

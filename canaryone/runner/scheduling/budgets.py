@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from canaryone.proxy.budget import Budget
 from canaryone.proxy.traffic import logged_calls
-from canaryone.runner.plan import Plan
-from canaryone.runner.shards import Share
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.shards import Share
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 

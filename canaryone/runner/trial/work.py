@@ -12,9 +12,9 @@ from canaryone.errors import BudgetSpent
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.server import Access
-from canaryone.runner.plan import Plan
-from canaryone.runner.processes import Ended, run_process
-from canaryone.runner.slots import Slot
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.processes.command import Ended, run_process
+from canaryone.runner.trial.slots import Slot
 
 T = TypeVar("T")
 

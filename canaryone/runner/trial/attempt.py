@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
 from canaryone.gate import Cell
-from canaryone.runner import work as kinds
-from canaryone.runner.environment import trial_environment
-from canaryone.runner.patience import Halt
+from canaryone.runner.planning.environment import trial_environment
 from canaryone.runner.rig import Rig
-from canaryone.runner.services import running
-from canaryone.runner.slots import SetupFailed, Slot
-from canaryone.runner.spend import metered_spend, reported_spend
-from canaryone.runner.status import Ending, ending, one_line
-from canaryone.runner.verifiers import verify
-from canaryone.runner.work import Work
+from canaryone.runner.scheduling.patience import Halt
+from canaryone.runner.trial import work as kinds
+from canaryone.runner.trial.services import running
+from canaryone.runner.trial.slots import SetupFailed, Slot
+from canaryone.runner.trial.spend import metered_spend, reported_spend
+from canaryone.runner.trial.status import Ending, ending, one_line
+from canaryone.runner.trial.verifiers import verify
+from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Trial, trial_id
 
 _FULL_DISK_BYTES = 1 << 20

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
-from canaryone.runner.processes import Child, excerpt, how_it_ended, run_process
-from canaryone.runner.threads import to_the_end, uncancelled
+from canaryone.runner.processes.command import Child, excerpt, how_it_ended, run_process
+from canaryone.runner.processes.threads import to_the_end, uncancelled
 from canaryone.workspace import SetupFailed
 
 STOP_TIMEOUT_S = 30

@@ -15,12 +15,12 @@ from canaryone.errors import CannotRun, UsageError
 from canaryone.gate import Cell, Policy, can_fail
 from canaryone.providers import prices, routes
 from canaryone.proxy.pricing import list_price
-from canaryone.runner.baseline import Baseline, load_baseline
-from canaryone.runner.environment import child_environment
-from canaryone.runner.fingerprint import judge_identity, lane_fingerprint, task_hashes
-from canaryone.runner.options import Options
-from canaryone.runner.policy import policy_for
-from canaryone.runner.selection import select
+from canaryone.runner.planning.baseline import Baseline, load_baseline
+from canaryone.runner.planning.environment import child_environment
+from canaryone.runner.planning.fingerprint import judge_identity, lane_fingerprint, task_hashes
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.policy import policy_for
+from canaryone.runner.planning.selection import select
 from canaryone.store.snapshot import Fingerprint
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.context import context_hashes

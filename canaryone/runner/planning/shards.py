@@ -10,9 +10,9 @@ from statistics import fmean
 
 from canaryone.errors import UsageError
 from canaryone.gate import Cell
-from canaryone.runner.estimate import cell_estimates
-from canaryone.runner.identity import differences
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.estimate import cell_estimates
+from canaryone.runner.planning.identity import differences
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.manifest import Manifest
 from canaryone.store.run_folder import RunFolder
 

@@ -10,7 +10,7 @@ from canaryone.config.validation import suggestion
 from canaryone.errors import UsageError
 from canaryone.gate import Cell
 from canaryone.report import words
-from canaryone.runner.options import Options
+from canaryone.runner.planning.options import Options
 
 
 def select(suite: Suite, options: Options) -> list[Cell]:

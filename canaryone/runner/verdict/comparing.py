@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from canaryone.gate import Cell, Decision, Finding, Outcome, detectable_drops, figures
-from canaryone.runner.demand import Gated
-from canaryone.runner.fingerprint import with_traffic
-from canaryone.runner.ledger import Ledger
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.fingerprint import with_traffic
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.scheduling.demand import Gated
+from canaryone.runner.scheduling.ledger import Ledger
 from canaryone.store.changes import changes_between
 from canaryone.store.manifest import Change, Comparison
 from canaryone.store.records import Trial

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from canaryone.errors import CannotRun
-from canaryone.runner import process_tree
+from canaryone.runner.processes import tree
 from canaryone.workspace import disk
 from canaryone.workspace.context import INSTRUCTION_FILES
 
@@ -68,7 +68,7 @@ def _lock(folder: Path, wait: bool) -> Iterator[None]:
 @contextmanager
 def _watchdog() -> Iterator[None]:
     """A shell that waits on a pipe. If we are killed the pipe closes, and it ends our children."""
-    script = [sys.executable, "-P", process_tree.__file__, str(process_tree.OWNER)]
+    script = [sys.executable, "-P", tree.__file__, str(tree.OWNER)]
     watchdog = subprocess.Popen(
         ["/bin/sh", "-c", 'read -r done || exec "$@"', "sh", *script],
         cwd="/",
@@ -97,7 +97,7 @@ def run_folder(checkout: Path) -> Iterator[Path]:
             stack.enter_context(_lock(folder, wait=True))
         stack.callback(disk.remove_quietly, folder)
         stack.callback((folder / _OWNER_FILE).unlink, missing_ok=True)
-        (folder / _OWNER_FILE).write_text(str(process_tree.OWNER))
+        (folder / _OWNER_FILE).write_text(str(tree.OWNER))
         stack.enter_context(_watchdog())
         yield folder
 
@@ -121,7 +121,7 @@ def sweep() -> Swept:
 
 def _clear(folder: Path, swept: Swept) -> None:
     if (folder / _OWNER_FILE).exists() and (owner := (folder / _OWNER_FILE).read_text()).isdigit():
-        swept.processes += process_tree.end_all_of(int(owner))
+        swept.processes += tree.end_all_of(int(owner))
     if disk.remove_quietly(folder):
         swept.removed += 1
     else:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
-from canaryone.runner import regex_search
-from canaryone.runner.processes import excerpt, how_it_ended, run_process
-from canaryone.runner.threads import to_the_end
+from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
+from canaryone.runner.processes.threads import to_the_end
+from canaryone.runner.trial import regex_search
 from canaryone.store.records import Check
 from canaryone.workspace import disk
 
 if TYPE_CHECKING:
-    from canaryone.runner.slots import Slot
+    from canaryone.runner.trial.slots import Slot
 
 MAX_OUTPUT_BYTES = 8000
 REGEX_TIMEOUT_S = 10

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from canaryone.config.lanes import Lane
 from canaryone.providers import routes
-from canaryone.runner.fingerprint import digest
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.fingerprint import digest
+from canaryone.runner.planning.plan import Plan
 from canaryone.store.changes import changed_keys
 from canaryone.store.manifest import LaneInfo, Manifest, TaskInfo
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from canaryone.gate import Cell
-from canaryone.runner.ledger import Ledger
 from canaryone.runner.observer import Observer
-from canaryone.runner.patience import Halt, Patience
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.patience import Halt, Patience
 from canaryone.store.records import Trial
 
 Place = tuple[Cell, int]

@@ -7,16 +7,16 @@ from typing import Literal
 
 from canaryone.errors import CanaryError
 from canaryone.gate import Cell, Outcome, decide
-from canaryone.runner.budgets import Budgets
-from canaryone.runner.demand import Fixed, Gated
-from canaryone.runner.ledger import Ledger
 from canaryone.runner.observer import Observer
-from canaryone.runner.past import Past, Unrecoverable, past_of
-from canaryone.runner.performer import TrialPerformer
-from canaryone.runner.plan import Plan
+from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.selection import listed
 from canaryone.runner.rig import open_rig, workspaces_for
-from canaryone.runner.scheduler import Scheduler
-from canaryone.runner.selection import listed
+from canaryone.runner.scheduling.budgets import Budgets
+from canaryone.runner.scheduling.demand import Fixed, Gated
+from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.performer import TrialPerformer
+from canaryone.runner.scheduling.scheduler import Scheduler
+from canaryone.runner.verdict.past import Past, Unrecoverable, past_of
 from canaryone.store.manifest import Blame, Conclusion
 from canaryone.store.run_folder import RunFolder
 

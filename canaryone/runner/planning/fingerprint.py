@@ -11,7 +11,7 @@ from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
 from canaryone.judge import RUBRIC_VERSION
 from canaryone.providers import routes
-from canaryone.runner.options import Options
+from canaryone.runner.planning.options import Options
 from canaryone.store.records import Trial
 from canaryone.store.snapshot import Fingerprint
 

@@ -1,0 +1,1 @@
+"""Child processes that can neither outlive a trial nor hang a run."""

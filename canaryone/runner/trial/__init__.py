@@ -1,0 +1,1 @@
+"""One trial: its worktree, services, work, checks and cost."""

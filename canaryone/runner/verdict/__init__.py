@@ -1,0 +1,1 @@
+"""From finished trials to an exit code, a snapshot and a cause."""
