@@ -48,6 +48,8 @@ class CellState(NamedTuple):
     warned: Check | None = None
     """A check that tripped, but that the policy does not let fail the run."""
     wanted: int = 0
+    suspected: Check | None = None
+    """The check that wants those trials."""
 
 
 @lru_cache(maxsize=4096)
@@ -104,10 +106,11 @@ def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
             if rules.is_fatal("cost"):
                 return CellState(failed="cost")
             warned = "cost"
-    wanted = chart.wanted(now.passes, now.runs)
-    if not wanted and not warned and 0 < now.runs < rules.most_runs:
-        wanted = int(_heading_for_dearer(before, now, rules))
-    return CellState(None, warned, wanted)
+    if wanted := chart.wanted(now.passes, now.runs):
+        return CellState(None, warned, wanted, "pass_rate")
+    if not warned and 0 < now.runs < rules.most_runs and _heading_for_dearer(before, now, rules):
+        return CellState(wanted=1, suspected="cost")
+    return CellState(warned=warned)
 
 
 def _heading_for_dearer(before: Sample, now: Sample, rules: Rules) -> bool:

@@ -68,9 +68,8 @@ def detectable_drops(
 
 def _cell_check(lane: Standing, cell: Cell) -> tuple[Chart, float, int, int]:
     """A cell's chart, its recorded rate, and the fewest and most trials that this run could give it."""
-    (before, now), rules = lane.pairs[cell], lane.rules
-    most = rules.most_runs if lane.is_settled(cell) else now.runs
-    return chart_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, most
+    (before, _), rules = lane.pairs[cell], lane.rules
+    return chart_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, lane.most_runs(cell)
 
 
 @lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from canaryone.gate.cell import assess_cell, chart_for, compare_cell
-from canaryone.gate.compare import Comparison, Count, Pair, pool_rates
+from canaryone.gate.compare import Count, Pair, pool_rates
 from canaryone.gate.lane import assess_lane
 from canaryone.gate.model import Cell, Check, Outcomes, Policy, Verdict
 from canaryone.gate.rules import Rules, Size, rules_for
@@ -39,6 +39,13 @@ class Standing:
             own = min(own, self.rules.cell_looks[0].runs)
         return max(own, self.pooled.rounds)
 
+    def most_runs(self, cell: Cell) -> int:
+        """The trials that this run could have given a cell, had it kept failing."""
+        runs = min(self.pairs[cell][1].runs, self.rules.most_runs)
+        if not self.is_settled(cell):
+            return runs
+        return max(runs, self.rules.cell_looks[0].runs) if self.pooled.failed else self.rules.most_runs
+
     def is_settled(self, cell: Cell) -> bool:
         return self.target(cell) <= self.pairs[cell][1].runs
 
@@ -60,26 +67,28 @@ class Standing:
         return bool(self.pooled.failed) or any(state.failed for state in self.cells.values())
 
     def cell_ruling(self, cell: Cell) -> Ruling:
-        state, (before, now) = self.cells[cell], self.pairs[cell]
+        state, (before, _) = self.cells[cell], self.pairs[cell]
         if state.failed:
             return "fail", state.failed
         if not self.is_settled(cell):
             return "incomplete", None
-        if before.runs and (ruling := self._complaint(compare_cell(before, now), state.warned)):
+        if before.runs and (ruling := self._complaint(cell)):
             return ruling
         # The word is about the baseline, so a cap on this run's trials does not earn it.
         usual = rules_for(Policy(slack=self.rules.policy.slack), self.rules.size)
         can_fail = any(chart_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual))
         return "pass" if can_fail else "flaky", None
 
-    def _complaint(self, comparison: Comparison, warned: Check | None) -> Ruling | None:
+    def _complaint(self, cell: Cell) -> Ruling | None:
         """What is wrong with a settled cell that has failed none of its looks."""
+        state, (before, now) = self.cells[cell], self.pairs[cell]
+        comparison = compare_cell(before, now)
         if self.pooled.failed:
             # The lane's failure cut its trials short, so this is its last look and has that look's level.
             look = replace(self.rules.cell_looks[-1], last=False)
             if (check := self.rules.tripped(comparison, look)) and self.rules.is_fatal(check):
                 return "fail", check
-        check = self.rules.suggests(comparison) or warned
+        check = self.rules.suggests(comparison) or state.warned or state.suspected
         return self._warning(check) if check else None
 
     @cached_property

@@ -1,7 +1,7 @@
 import pytest
 from support.outcomes import CELL, settle, spell, suite
 
-from canaryone.gate import Outcome, Policy, Rate, decide
+from canaryone.gate import Outcome, Policy, Rate, decide, detectable_drops
 
 GOOD = spell("P" * 10)
 OTHER = ("t1", "lane")
@@ -43,6 +43,15 @@ def test_a_slight_fall_in_every_task_fails_the_lane_and_no_other():
     assert verdicts(decision.lanes) == {"lane": ("fail", "pass_rate")}
     assert all(found.verdict != "fail" for found in decision.cells.values())
     assert max(trials.values()) == 6
+
+
+def test_a_suspect_that_a_failed_lane_cut_short_warns_and_claims_no_drop():
+    baseline, current = suite(5, GOOD) | {CELL: spell("PF" * 5)}, suite(5, spell("F" * 6))
+    decision = decide(baseline, current)
+    assert not decision.more
+    assert verdicts(decision.cells)[CELL] == ("warn", "pass_rate")
+    assert verdicts(decision.cells)[OTHER] == ("fail", "pass_rate")
+    assert detectable_drops(baseline, current).cells[CELL] is None
 
 
 def test_tasks_that_never_pass_are_flaky_and_do_not_hide_a_fall_in_the_rest():
