@@ -58,8 +58,10 @@ def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> Age
 
 
 def last_words(stderr: bytes) -> str:
-    text = stderr[-_LAST_WORDS:].decode(errors="replace")
-    return " ".join(text.split()).rstrip(".") or "it printed no reason"
+    words = stderr[-_LAST_WORDS:].decode(errors="replace").split()
+    # The rest of a key that was cut in two would escape the masker.
+    whole = words[1:] if len(stderr) > _LAST_WORDS else words
+    return " ".join(whole).rstrip(".") or "it printed no reason"
 
 
 def events(stdout: bytes) -> Iterator[dict[str, Any]]:

@@ -1,9 +1,10 @@
 """Everything that stays up while trials run: workspaces, proxies, the traffic log and the budgets."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from pathlib import Path
 
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
@@ -41,8 +42,8 @@ class Rig:
         }
 
 
-def workspaces_for(plan: Plan) -> Workspaces:
-    leave_out = [path.resolve() for path in (*plan.options.merge, *plan.options.outputs)]
+def workspaces_for(plan: Plan, logs: Sequence[Path] = ()) -> Workspaces:
+    leave_out = [path.resolve() for path in (*plan.options.merge, *plan.options.outputs, *logs)]
     tasks = list(plan.tasks.values())
     return Workspaces(
         plan.suite, tasks, plan.environment, plan.masker, overlay=plan.overlay, leave_out=leave_out

@@ -1,9 +1,9 @@
 """One run of `record`, `test` or `run`, from top to bottom."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 
-from canaryone.errors import BudgetSpent, CannotRun, Exit
+from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
 from canaryone.report.build import build_result, write_report
 from canaryone.report.result import Result
 from canaryone.runner import preflight
@@ -11,7 +11,7 @@ from canaryone.runner.observer import Observer
 from canaryone.runner.planning.identity import manifest_for
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.shards import adopt, find_shards, share_of
-from canaryone.runner.resume import holding, run_to_resume
+from canaryone.runner.resume import holding, printed_to, run_to_resume
 from canaryone.runner.rig import Rig, open_rig, workspaces_for
 from canaryone.runner.scheduling.budgets import Budgets
 from canaryone.runner.scheduling.demand import Fixed, Gated
@@ -30,21 +30,30 @@ from canaryone.store.run_folder import RunFolder
 async def execute(plan: Plan, observer: Observer) -> Result:
     """Cancel it to interrupt the run: it then stores what it has, and returns a result with exit 130."""
     observer.stage("Preparing")
-    with closing(Database(plan.suite.folder)) as database:
-        async with workspaces_for(plan) as workspaces:
+    result = None
+    with closing(Database(plan.suite.folder)) as database, suppress(asyncio.CancelledError):
+        async with workspaces_for(plan, printed_to(plan)) as workspaces:
             run, manifest = _open_run(plan, manifest_for(plan, workspaces.start_ids()))
             with holding(run):
-                return await _Session(plan, run, manifest, database, observer).execute(workspaces)
+                result = await _Session(plan, run, manifest, database, observer).execute(workspaces)
+    # An interrupt that comes while the report is written or the worktrees go is too late to undo the run.
+    if result is None:
+        raise asyncio.CancelledError
+    return result
 
 
 def _open_run(plan: Plan, manifest: Manifest) -> tuple[RunFolder, Manifest]:
     if plan.options.resume:
-        run = run_to_resume(plan.suite.folder, manifest)
+        run = run_to_resume(plan.suite, manifest)
         return run, run.manifest().model_copy(update={"budget_usd": plan.budget})
     shards = find_shards(plan.options.merge, manifest) if plan.options.merge else []
     run = RunFolder.create(plan.suite.folder)
     adopt(shards, run)
     return run, manifest.model_copy(update={"run_id": run.path.name})
+
+
+def _refusal(error: OSError) -> str:
+    return f"The system refused: {error}. Fix that, and run again with --resume."
 
 
 class _Session:
@@ -58,13 +67,19 @@ class _Session:
         self.course = Course()
 
     async def execute(self, workspaces: Workspaces) -> Result:
+        try:
+            return await self._execute(workspaces)
+        except OSError as error:
+            raise CannotRun(_refusal(error)) from None
+
+    async def _execute(self, workspaces: Workspaces) -> Result:
         self._begin()
         try:
             async with open_rig(self.plan, self.run, workspaces, self.budgets, self.manifest.command) as rig:
                 await self._run_trials(rig)
         except* asyncio.CancelledError:
             self.course.stopped_by = Exit.INTERRUPTED
-        except* (CannotRun, BudgetSpent, OSError) as group:
+        except* (CanaryError, OSError) as group:
             self._stopped(group.exceptions[0])
         trials = self.run.trials()
         conclusion = conclude(self.plan, self.share, Ledger(trials), self.course)
@@ -128,10 +143,8 @@ class _Session:
 
     def _stopped(self, error: BaseException) -> None:
         self.course.stopped_by = Exit.BUDGET if isinstance(error, BudgetSpent) else Exit.CANNOT_RUN
-        message = self.plan.masker.text(str(error))
-        if isinstance(error, OSError):
-            message = f"The system refused: {message}. Fix that, and run again with --resume."
-        self.course.failures.append(message)
+        message = _refusal(error) if isinstance(error, OSError) else str(error)
+        self.course.failures.append(self.plan.masker.text(message))
 
     def _finish(self, conclusion: Conclusion) -> Result:
         self.observer.stage("Writing the report")

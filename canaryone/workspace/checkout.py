@@ -1,6 +1,5 @@
 """The user's repository. Everything here only reads it, apart from a fetch that the caller asks for."""
 
-import io
 import os
 import re
 import shlex
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canaryone.errors import CannotRun, UsageError
+from canaryone.workspace import paths
 from canaryone.workspace.git import GitFailed, fields, git
 
 SUBMODULE = 0o160000
@@ -73,21 +73,25 @@ class Checkout:
 
     def read(self, commit: str, path: Path) -> bytes | None:
         """A file as it was at `commit`; None if it was not there."""
-        name = self._name(path)
-        return self._contents(commit, name).get(path.name) if name else None
+        oid = self._object(commit, path, "blob")
+        return next(self.objects([oid])) if oid else None
 
     def files(self, commit: str, folder: Path) -> dict[str, bytes]:
         """The files directly in `folder` at `commit`, by name."""
-        name = self._name(folder)
-        return self._contents(commit, f"{name}/") if name else {}
+        tree = self.tree(oid) if (oid := self._object(commit, folder, "tree")) else {}
+        oids = {name: entry.oid for name, entry in tree.items() if entry.mode != SUBMODULE}
+        return dict(zip(oids, self.objects(list(oids.values())), strict=True))
 
     def log(self, path: Path, limit: int) -> list[Commit]:
         """The commits that changed `path`, newest first."""
         name = self._name(path)
         if not name or not self.head():
             return []
-        shas = self._line("rev-list", f"--max-count={limit}", "HEAD", "--", name).split()
-        return [_parse_commit(sha, raw) for sha, raw in zip(shas, self.objects(shas), strict=True)]
+        # Unlike `git log`, this ignores the user's settings for signatures, notes and renames.
+        options = (f"--max-count={limit}", "--format=%cI%x00%s%x00", "--encoding=UTF-8")
+        listed = git("rev-list", *options, "HEAD", "--", name, cwd=self.root).decode(errors="replace")
+        found = re.findall(r"commit (\w+)\n(.*)\0(.*)\0", listed)
+        return [Commit(sha, datetime.fromisoformat(date), subject) for sha, date, subject in found]
 
     def tree(self, commit: str, *options: str) -> dict[str, TreeEntry]:
         entries = {}
@@ -112,10 +116,14 @@ class Checkout:
                 yield stream.read(int(size))
                 stream.read(1)
 
-    def _contents(self, commit: str, pathspec: str) -> dict[str, bytes]:
-        tree = self.tree(commit, "--", pathspec)
-        oids = {Path(path).name: entry.oid for path, entry in tree.items() if entry.mode != SUBMODULE}
-        return dict(zip(oids, self.objects(list(oids.values())), strict=True))
+    def _object(self, commit: str, path: Path, kind: str) -> str | None:
+        """Links are followed as they were at `commit`, since a change can point today's anywhere."""
+        name = paths.normal("", os.path.relpath(self.root / path, self.root))
+        if paths.escapes(name):
+            return None
+        asked = [os.fsencode(f"{commit}:{name}\n")]
+        found = git("cat-file", "--batch-check", "--follow-symlinks", cwd=self.root, stdin=asked).split()
+        return found[0].decode() if found[1] == kind.encode() else None
 
     def _name(self, path: Path) -> str | None:
         whole = (self.root / path).resolve()
@@ -147,13 +155,3 @@ class Checkout:
 
 def _is_object_id(text: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text))
-
-
-def _parse_commit(sha: str, raw: bytes) -> Commit:
-    # Reading the object itself keeps the user's log settings (signatures, notes, encodings) out of it.
-    # GitPython takes a tenth of a second to import, which only commands that show history should pay.
-    import git as gitpython
-
-    parsed = gitpython.Commit(None, gitpython.Commit.NULL_BIN_SHA)  # type: ignore[arg-type]
-    parsed._deserialize(io.BytesIO(raw))
-    return Commit(sha, parsed.committed_datetime, str(parsed.summary))

@@ -27,6 +27,7 @@ _GUARDS = (
     *("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"),
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false"),
 )
+_MAY_ASK_FOR_A_PASSPHRASE = ("fetch", "ls-remote")
 
 
 class GitFailed(CannotRun):
@@ -64,6 +65,7 @@ def git(
 
     `private` is for our own repositories, where none of the user's git settings apply.
     """
+    command = next(word for word in map(str, args) if not word.startswith("-"))
     # Output goes to files, so that git never waits on us while we feed it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
         try:
@@ -75,6 +77,8 @@ def git(
                 stdin=subprocess.PIPE,
                 stdout=into or out,
                 stderr=errors,
+                # A terminal sends Ctrl-C to its whole process group, and git's death would pass for a fault.
+                start_new_session=command not in _MAY_ASK_FOR_A_PASSPHRASE,
             )
         except FileNotFoundError as error:
             if error.filename != "git":
@@ -88,7 +92,6 @@ def git(
             process.wait()
         if process.returncode:
             errors.seek(0)
-            command = next(word for word in map(str, args) if not word.startswith("-"))
             raise GitFailed(command, cwd, errors.read(2000).decode(errors="replace").strip())
         out.seek(0)
         return out.read()

@@ -11,6 +11,7 @@ from canaryone.workspace.git import fields, git
 
 _STATE = frozenset({".git", ".canaryone"})
 _PERSONAL = ("/.claude/settings.local.json", "/CLAUDE.local.md")
+_LOGS = (".log", "/nohup.out", "/log.txt")
 
 
 class Layout:
@@ -21,8 +22,9 @@ class Layout:
         self.checkout = Checkout.of(suite.folder)
         self.root = self.checkout.root if self.checkout else suite.folder
         self.prefix = paths.normal("", os.path.relpath(suite.folder, self.root))
-        self.empty_submodules: list[str] = []
-        """Known once `today` has been read."""
+        self.empty_submodules: list[tuple[str, str]] = []
+        """Each one's repository, and its path in that. Known once `today` has been read."""
+        self._untracked: set[str] = set()
         self._dotenv = self.path(".env")
         self._snapshots = self.path(suite.config.snapshots)
         self._task_numbers = {name: number for number, name in enumerate(suite.tasks)}
@@ -54,6 +56,10 @@ class Layout:
 
     def is_snapshot(self, path: str) -> bool:
         return path.endswith(".json") and paths.parent(path) == self._snapshots
+
+    def is_log(self, path: str) -> bool:
+        """Known once `today` has been read."""
+        return path in self._untracked and f"/{path}".endswith(_LOGS)
 
     @cached_property
     def today(self) -> paths.Listing:
@@ -87,8 +93,10 @@ class Layout:
         for line in fields(git(*listed, cwd=self.root / folder)):
             untracked = line.startswith("?")
             path = paths.join(folder, line[2:] if untracked else line.split("\t", 1)[1])
+            if untracked:
+                self._untracked.add(path)
             if not untracked and line.startswith(f"{SUBMODULE:o}", 2):
-                files.update(self._submodule_files(path))
+                files.update(self._submodule_files(folder, path))
             elif not path.endswith("/"):
                 files.add(path)
             elif (self.root / path / ".git").is_dir():
@@ -97,11 +105,11 @@ class Layout:
                 files.update(self._git_files(path.rstrip("/")))
         return self._existing(files)
 
-    def _submodule_files(self, path: str) -> list[str]:
+    def _submodule_files(self, folder: str, path: str) -> list[str]:
         if (self.root / path / ".git").exists():
             return self._git_files(path)
         if (self.root / path).is_dir():
-            self.empty_submodules.append(path)
+            self.empty_submodules.append((folder, path.removeprefix(f"{folder}/")))
         return []
 
     def _existing(self, files: set[str]) -> list[str]:

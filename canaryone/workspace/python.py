@@ -81,9 +81,22 @@ class UserPython:
         if self.other_pip:
             commands = {name: [self.other_pip, "--python", python] for name in ("pip", "pip3")} | commands
         for name, command in commands.items():
-            if not (wrapper := folder / "bin" / name).exists():
-                wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-                wrapper.chmod(0o755)
+            _wrap(folder / "bin" / name, command)
+
+
+def stand_in_for(original: Path, folder: Path, hook: Path) -> None:
+    """Make `folder` a virtualenv with the packages and commands of one in the user's checkout."""
+    if python := UserPython.find({"PATH": str(original / "bin")}, original):
+        python.make_virtualenv(folder, hook)
+        (folder / ".gitignore").write_text("*\n")
+        for program in (original / "bin").iterdir():
+            _wrap(folder / "bin" / program.name, [str(program)])
+
+
+def _wrap(wrapper: Path, command: list[str]) -> None:
+    if not wrapper.exists():
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        wrapper.chmod(0o755)
 
 
 def _scripts(executable: str, homes: list[Path], reached_through: set[Path], search: str) -> dict[str, str]:

@@ -12,17 +12,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from canaryone.config.keys import Masker
+from canaryone.config.keys import MASK, Masker
 from canaryone.errors import UsageError
 from canaryone.workspace import disk, paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
 from canaryone.workspace.git import fields, git
+from canaryone.workspace.submodules import is_expected, missing_submodule
 
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 _LARGEST_SEARCHED = 32 << 20
 # A local server's stand-in key, like `not-needed`, may well be a word in the user's code too.
-_SHORTEST_KEY_IN_CODE = 20
+# So it is masked only where it is labelled as a key.
+_MAY_BE_A_WORD = re.compile(r"[A-Za-z_-]{,19}")
+_KEY_LABEL = rb"((?i:key|token|secret|password|bearer)\W{1,8})"
 _DOTENV = re.compile(r"(^|/)\.env[^/]*\Z|\.env\Z")
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs[^\n]*\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n"
@@ -43,7 +46,8 @@ class Sources:
         self._root = str(checkout.root)
         self._spool = spool
         self._secrets = [os.fsencode(secret) for secret in masker.secrets]
-        self._masker = Masker(secret for secret in masker.secrets if len(secret) >= _SHORTEST_KEY_IN_CODE)
+        self._masker = Masker(secret for secret in masker.secrets if not _MAY_BE_A_WORD.fullmatch(secret))
+        self._words = [secret.encode() for secret in masker.secrets if _MAY_BE_A_WORD.fullmatch(secret)]
         self._today: Tree = {}
         self._committed: dict[tuple[str, TreeEntry], Source] = {}
         self._pointers: dict[Source, str] = {}
@@ -110,7 +114,10 @@ class Sources:
 
     def _without_keys(self, path: str, data: bytes) -> bytes:
         if not (self._secrets and _DOTENV.search(path)):
-            return self._masker.data(data)
+            data = self._masker.data(data)
+            for word in (word for word in self._words if word in data):
+                data = re.sub(_KEY_LABEL + word, rb"\1" + MASK.encode(), data)
+            return data
         # A masked value would override the trial's throwaway key, so the whole line goes.
         lines = data.splitlines(keepends=True)
         return b"".join(line for line in lines if not any(secret in line for secret in self._secrets))
@@ -124,14 +131,16 @@ class Sources:
         tree = {path: self._committed[path, entry] for path, entry in blobs}
         tree = self._with_lfs(tree, checkout, folder, f"git lfs fetch origin {ref}")
         for path, entry in entries.items():
-            if entry.mode == SUBMODULE:
+            if entry.mode != SUBMODULE:
+                continue
+            if (self._checkout.root / path / ".git").exists():
                 tree |= self._commit(self._submodule(path, entry.oid), path, entry.oid, entry.oid)
+            elif is_expected(checkout.read(sha, Path(".gitmodules")) or b"", path.removeprefix(f"{folder}/")):
+                raise missing_submodule(path)
         return tree
 
     def _submodule(self, path: str, sha: str) -> Checkout:
         submodule = Checkout(self._checkout.root / path)
-        if not (submodule.root / ".git").exists():
-            raise missing_submodule(path)
         if not submodule.find(sha):
             raise UsageError(f"Submodule {path} lacks commit {sha}. Run `git -C {path} fetch origin {sha}`.")
         return submodule
@@ -160,10 +169,3 @@ class Sources:
 
 def git_mode(mode: int) -> int:
     return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else PLAIN
-
-
-def missing_submodule(path: str) -> UsageError:
-    return UsageError(
-        f"Submodule {path} is not checked out. Run `git submodule update --init --recursive`, "
-        "or check out with `submodules: recursive`."
-    )

@@ -9,10 +9,11 @@ from pathlib import Path
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
 from canaryone.errors import UsageError
-from canaryone.workspace import disk, paths
+from canaryone.workspace import disk, installed, paths
 from canaryone.workspace.context import Context
 from canaryone.workspace.layout import Layout
-from canaryone.workspace.sources import LINK, PLAIN, Source, Sources, Tree, missing_submodule
+from canaryone.workspace.sources import LINK, PLAIN, Source, Sources, Tree
+from canaryone.workspace.submodules import is_expected, missing_submodule
 
 Files = dict[str, disk.File]
 Changes = dict[str, Source | None]
@@ -112,8 +113,10 @@ class Starts:
 
     def _working_tree(self) -> Tree:
         tracked = self._layout.today.paths
-        if self._layout.empty_submodules:
-            raise missing_submodule(self._layout.empty_submodules[0])
+        for folder, name in self._layout.empty_submodules:
+            listed = self._layout.root / folder / ".gitmodules"
+            if listed.exists() and is_expected(listed.read_bytes(), name):
+                raise missing_submodule(paths.join(folder, name))
         # A context file that the config names is under test even if git ignores it.
         return self._today([*tracked, *self._context.declared])
 
@@ -157,7 +160,8 @@ class Starts:
         return patterns, tree
 
     def _copy(self) -> Files:
-        suite, names = self._layout.suite, []
+        suite = self._layout.suite
+        names = [path for top in installed.node_modules(self._layout) for path in self._layout.on_disk(top)]
         written = suite.config.workspace.copy_
         for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
             found = [path for path in self._layout.on_disk(pattern) if not self._layout.is_state(path)]
@@ -182,8 +186,8 @@ class Starts:
         """Files are combined by XOR, so a change costs only the files that it touches."""
         checksum = 0
         for path, source in tree.items():
-            # Recording changes the snapshots, and must not make a resumed run look like other code.
-            if source and not self._layout.is_snapshot(path):
+            # A run writes these, and must not look like other code when it is resumed.
+            if source and not (self._layout.is_snapshot(path) or self._layout.is_log(path)):
                 entry = b"%o %b %b" % (source.file.mode, source.digest, os.fsencode(path))
                 checksum ^= int.from_bytes(hashlib.sha256(entry).digest())
         return checksum

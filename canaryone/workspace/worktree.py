@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from canaryone.workspace import disk, isolation, paths
+from canaryone.workspace import disk, installed, isolation, paths
 from canaryone.workspace.diff import Difference
 from canaryone.workspace.layout import Layout
-from canaryone.workspace.python import UserPython, write_hook
+from canaryone.workspace.python import UserPython, stand_in_for, write_hook
 from canaryone.workspace.repository import Repository
 from canaryone.workspace.savepoint import Changes, Savepoint
 from canaryone.workspace.start import Start
@@ -46,6 +46,8 @@ class Worktree:
         disk.write_files(str(self.root), start.copied.items())
         self.cwd.mkdir(parents=True, exist_ok=True)
         self._copied = list(start.copied)
+        if not self._layout.suite.config.workspace.prepare:
+            self._supply_virtualenvs()
         known = {f"{self._inside}/{path}": f.content for path, f in (self._committed | start.copied).items()}
         self._save(known)
 
@@ -54,6 +56,7 @@ class Worktree:
         for name in ("tmp", "scratch"):
             disk.remove(str(self._folder / name))
             (self._folder / name).mkdir()
+        self._supply_virtualenvs()
         self._save(self._saved.unchanged())
 
     def reset(self) -> None:
@@ -109,6 +112,11 @@ class Worktree:
         if self._python:
             self._python.make_virtualenv(self._folder / "venv", self._folder / "hook")
         return Repository(self._folder / "git")
+
+    def _supply_virtualenvs(self) -> None:
+        for path in installed.virtualenvs(self._layout):
+            if not os.path.lexists(self.root / path):
+                stand_in_for(self._layout.root / path, self.root / path, self._folder / "hook")
 
     def _remove_copies(self) -> None:
         for path in self._copied:

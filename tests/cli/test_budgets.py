@@ -1,3 +1,6 @@
+import json
+import os
+
 import pytest
 from support import shop
 
@@ -62,3 +65,17 @@ def test_a_stored_run_can_be_priced_afterwards(project):
     shop.configure(project, lane={"price": {"input": 1e6, "output": 0}})
     trials = project.canaryone("report", "--reprice", "--json").json["trials"]
     assert [trial["cost_usd"] for trial in trials] == [trial["input_tokens"] for trial in trials]
+
+
+@pytest.mark.parametrize(("basis", "code", "trials"), [("list", 3, 3), ("unknown", 4, 1)])
+def test_a_budget_on_native_is_checked_between_trials_or_stops_what_it_cannot_price(
+    project, tmp_path, basis, code, trials
+):
+    usage = {"model": {"inputTokens": 9, "costBasis": basis}}
+    ending = json.dumps({"type": "result", "result": "Done", "total_cost_usd": 0.4, "modelUsage": usage})
+    project.write(tmp_path / "bin/claude", f"#!/bin/sh\necho 2.1.0\necho '{ending}'", executable=True)
+    task = {"name": "fix", "prompt": "Fix it.", "agent": "claude-code", "verify": [{"contains": "Done"}]}
+    project.write("canaryone.yaml", {"jobs": 1, "budget": 1, "tasks": [task]})
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    result = project.canaryone("run", "--json", env=env, expect=code).json
+    assert [trial["status"] for trial in result["trials"]] == ["pass"] * trials

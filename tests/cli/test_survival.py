@@ -1,15 +1,27 @@
 """Interrupted and killed runs."""
 
+import asyncio
 import collections
+import os
 import resource
 import secrets
 import signal
 import sqlite3
 import subprocess
+import sys
 
 import pytest
 from support import shop
 from support.project import CANARYONE
+from support.provider import ScriptedProvider, error, says
+
+from canaryone.runner.interrupts import run_interruptibly
+from canaryone.runner.observer import Observer
+from canaryone.runner.planning.options import Options
+from canaryone.runner.planning.plan import make_plan
+from canaryone.runner.session import execute
+from canaryone.runner.trial.attempt import Attempt
+from canaryone.workspace.git import git
 
 
 def checkout_state(root):
@@ -77,7 +89,8 @@ def test_a_resume_refuses_changed_code_or_config(project):
     tasks = [{"name": "email", "run": shop.CALL}]
     shop.stock(project, tasks).canaryone("run", "--runs", 1)
     project.write("helper.py", "")
-    assert "the code changed" in project.canaryone("run", "--runs", 1, "--resume", expect=2).stderr
+    said = project.canaryone("run", "--runs", 1, "--resume", expect=2).stderr
+    assert "the code changed" in said and "helper.py" in said
     shop.configure(project, tasks, lane={"params": {"seed": 3}})
     assert "the config changed" in project.canaryone("run", "--runs", 1, "--resume", expect=2).stderr
 
@@ -105,3 +118,62 @@ def test_two_runs_in_one_repository_do_not_collide(project):
     processes = [project.start("record", "--runs", 3, "--task", name) for name in ("a", "b")]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
     assert list(shop.snapshot(project)["cells"]) == ["a", "b"]
+
+
+def test_a_resume_follows_a_mended_key_and_overlooks_logs(project):
+    tasks = [{"name": "email", "ask": "Your email?", "verify": [{"run": "true"}]}]
+    with ScriptedProvider() as provider:
+        provider.default = lambda seen: says() if "right" in seen.headers["authorization"] else error(401)
+        lane = {"base_url": provider.base_url, "model": "m", "api_key_env": "KEY"}
+        project.write("canaryone.yaml", {"lanes": {"main": lane}, "tasks": tasks})
+        project.write(".env", "KEY=wrong-key-1")
+        with (project.root / "printed.json").open("w") as out:
+            refused = subprocess.run([*CANARYONE, "run", "--runs=1", "--json"], cwd=project.root, stdout=out)
+        assert refused.returncode == 4
+        project.write(".env", "KEY=right-key-2")
+        project.write("first-try.log", "401")
+        assert project.canaryone("run", "--runs=1", "--resume", "--json").json["cells"][0]["passes"] == 1
+
+
+class Interrupter(Observer):
+    """Cancels the run that it watches when it reaches a stage."""
+
+    def __init__(self, at):
+        self.at = at
+
+    def stage(self, text):
+        if text.startswith(self.at):
+            self.run.cancel()
+
+
+def interrupted(project, observer):
+    async def run():
+        observer.run = asyncio.current_task()
+        return await execute(make_plan(project.suite(), Options("record", runs=1)), observer)
+
+    return run_interruptibly(run())
+
+
+@pytest.mark.parametrize(("stage", "code"), [("Checking", 130), ("Running", 130), ("Writing", 0)])
+def test_an_interrupt_at_any_stage_leaves_a_result_that_matches_the_snapshot(project, stage, code):
+    shop.stock(project, [{"name": "email", "ask": "Your email?", "verify": [{"run": "true"}]}])
+    assert interrupted(project, Interrupter(stage)).exit_code == code
+    assert (project.root / "snapshots").exists() == (code == 0)
+
+
+def test_a_trial_that_ends_as_the_run_is_interrupted_is_kept(project, monkeypatch):
+    observer, run = Interrupter("never"), Attempt.run
+
+    async def then_interrupt(attempt):
+        ended = await run(attempt)
+        observer.run.cancel()
+        return ended
+
+    monkeypatch.setattr(Attempt, "run", then_interrupt)
+    result = interrupted(shop.stock(project, shop.ASKS[:1]), observer)
+    assert (result.exit_code, [trial.status for trial in result.trials]) == (130, ["pass"])
+
+
+def test_a_terminals_ctrl_c_does_not_reach_git(tmp_path):
+    probe = f"alias.group=!{sys.executable} -S -c 'import os; print(os.getpgrp())'"
+    assert int(git("-c", probe, "group", cwd=tmp_path)) != os.getpgrp()

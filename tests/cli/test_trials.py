@@ -17,6 +17,8 @@ def test_each_ending_is_put_down_to_the_right_party(project):
     tasks = [
         {"name": "passes", "run": shop.CALL, "verify": [{"contains": "@"}]},
         {"name": "exits", "run": f"{shop.CALL}; exit 3"},
+        {"name": "no-program", "run": f"{shop.CALL}; no-such-program"},
+        {"name": "no-verifier", "ask": "Your email?", "verify": [{"run": "no-such-program"}]},
         {"name": "no-call", "run": "true"},
         {"name": "too-slow", "run": f"{shop.CALL}; sleep 60", "timeout": 2},
         {"name": "silent-provider", "ask": "slow", "timeout": 0.2},
@@ -40,12 +42,15 @@ def test_each_ending_is_put_down_to_the_right_party(project):
         {"when": {"user": "empty"}, "say": ""},
         {"when": {"user": "down"}, "error": 503},
     )
-    trials = by_task(shop.stock(project, tasks, rules).canaryone("run", "--runs", 1, "--json", expect=4).json)
+    result = shop.stock(project, tasks, rules).canaryone("run", "--runs", 1, "--json", expect=4).json
+    trials = by_task(result)
     assert {name: trial["status"] for name, trial in trials.items()} == {
         **dict.fromkeys(["passes", "agent"], "pass"),
         **dict.fromkeys(["exits", "too-slow", "empty"], "fail"),
         **dict.fromkeys(["no-call", "silent-provider", "outage", "missing"], "error"),
+        **dict.fromkeys(["no-program", "no-verifier"], "error"),
     }
+    assert [cell["errors"] for cell in result["cells"] if cell["task"] == "no-verifier"] == [1]
     assert "no call reached the proxy" in trials["no-call"]["reason"]
     assert trials["no-call"]["cost_usd"] is None
     assert "silent" in trials["silent-provider"]["reason"]

@@ -1,7 +1,9 @@
 import asyncio
+import errno
 import os
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 import uvloop
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.slots import is_running, written
 
+from canaryone.agents.program import last_words
 from canaryone.runner.processes import tree
 from canaryone.runner.processes.command import HEAD_BYTES, TAIL_BYTES, Capture, run_process
 
@@ -119,3 +122,18 @@ def test_a_capture_ignores_chunking_and_never_cuts_a_key(words, size):
     assert whole.value() == pieces.value()
     assert not set(whole.value().replace(b"sk-KEY", b"")) & set(b"k-KEY")
     assert (whole.value() == data) == (len(data) <= 20)
+
+
+@pytest.mark.parametrize("key", [b"id7:S3CRET!~S3CRET", b"sk-S3CRETS3CRET"])
+def test_no_cut_leaves_part_of_a_key(key):
+    for shift in range(len(key)):
+        capture = Capture(6000, 6000)
+        capture.add(b"-" * shift + key * 2000)
+        kept = capture.value() + last_words(key * 2000 + b"-" * shift).encode()
+        assert not set(kept.replace(key, b"")) & set(b"SCRET")
+
+
+async def test_a_machine_that_cannot_fork_gives_no_exit_code(run, monkeypatch):
+    monkeypatch.setattr("subprocess.Popen", Mock(side_effect=OSError(errno.EAGAIN, "no more processes")))
+    with pytest.raises(OSError, match="no more processes"):
+        await run("true")

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 import uvloop
-from support.slots import one_slot
+from support.slots import PATH, one_slot
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
+from canaryone.runner.trial.missing import MissingProgram
 from canaryone.runner.trial.verifiers import MAX_OUTPUT_BYTES, verify
 
 
@@ -52,3 +55,36 @@ async def test_commands_get_the_answer_and_all_run_with_masked_bounded_output(pr
     assert found[0].output.endswith("100000\n[masked]") and len(found[0].output) < MAX_OUTPUT_BYTES + 100
     assert found[2].output == "The command exited 5."
     assert not slow.passed and "timed out" in slow.output
+
+
+@pytest.mark.parametrize(
+    ("command", "diff", "is_the_agents"),
+    [
+        ("no-such-tool -q", "+import no-such-tool", False),
+        ("bash -c 'true && no-such-tool'", "", False),
+        ("sh check.sh", "", False),
+        ("./check.sh", "", False),
+        ("./gone.sh", "", False),
+        ("./shebang", "", False),
+        ("python -S -m no_such_runner", "", False),
+        ("sh check.sh", "+tpyo", True),
+        ("./solution.sh", "", True),
+        ("python -S -m solution", "", True),
+        ("cat gone.txt", "", True),
+        ("command -v no-such-tool", "", True),
+    ],
+)
+async def test_a_verifier_that_cannot_start_fails_only_if_the_agent_is_to_blame(
+    tmp_path, command, diff, is_the_agents
+):
+    (tmp_path / "check.sh").write_text("tpyo")
+    (tmp_path / "shebang").write_text("#!/usr/bin/env no-such-interpreter\n")
+    (tmp_path / "shebang").chmod(0o755)
+    slot = SimpleNamespace(cwd=tmp_path, scratch=tmp_path / "scratch")
+    task = Task(name="t", prompt="Write solution.sh.", agent={"command": "x"}, verify=[{"run": command}])
+    verdict = verify(task, "", slot, {"PATH": PATH}, Masker(), diff.encode())
+    if is_the_agents:
+        assert not (await verdict)[0].passed
+    else:
+        with pytest.raises(MissingProgram, match="cannot be started"):
+            await verdict

@@ -54,6 +54,22 @@ def test_a_missing_commit_is_fetched_without_moving_refs_or_changing_depth(proje
             checkout.resolve(ref, fetch=True)
 
 
-def test_runs_do_not_pay_for_importing_gitpython():
-    code = "import sys, canaryone.runner.trial.slots; sys.exit('git' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_runs_do_not_pay_for_importing_gitpython(project):
+    project.write("a", "")
+    project.commit()
+    code = (
+        "import sys, pathlib; from canaryone.workspace.start import Starts; "
+        "from canaryone.workspace.checkout import Checkout; here = pathlib.Path.cwd(); "
+        "assert Checkout(here).log(here / 'a', 1); sys.exit('git' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=project.root).returncode == 0
+
+
+def test_links_are_followed_as_they_were_committed(project):
+    project.write("snapshots/a.json", "1")
+    (project.root / "link").symlink_to("snapshots/a.json")
+    commit, checkout = project.commit(), Checkout(project.root)
+    (project.root / "snapshots").rename(project.root / "other")
+    (project.root / "snapshots").symlink_to("other")
+    assert checkout.files(commit, project.root / "snapshots") == {"a.json": b"1"}
+    assert checkout.read(commit, project.root / "link") == b"1"

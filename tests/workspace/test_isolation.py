@@ -118,3 +118,31 @@ async def test_node_modules_linked_to_the_checkout_is_refused(project):
         async with one_slot(project, workspace={"prepare": f"ln -s {project.root}/node_modules ."}):
             pass
     assert picture(project.root / "node_modules") == before
+
+
+@pytest.mark.parametrize("workspace", [{}, {"prepare": "true"}])
+async def test_a_command_may_name_the_virtualenv_in_the_checkout(project, venv, workspace):
+    (next(venv.glob("lib/*/site-packages")) / "app.pth").write_text(f"{project.root}/src\n")
+    project.write(venv / "bin/tool", f"#!{venv}/bin/python\nimport app\nprint(app.__file__)", executable=True)
+    project.write(venv / "bin/linter", "#!/bin/sh\necho linted", executable=True)
+    async with one_slot(project, {"run": "./.venv/bin/tool"}, workspace=workspace) as slot:
+        copy = f"{slot.root}/src/app/__init__.py"
+        printed = await sh(slot, ".venv/bin/tool; .venv/bin/linter; . .venv/bin/activate; tool")
+        assert printed.split() == [copy, "linted", copy]
+        assert await sh(slot, ".venv/bin/python -c 'import sys; print(sys.prefix)'") == f"{slot.root}/.venv"
+        assert ".venv" not in await sh(slot, "git status --short")
+
+
+@pytest.mark.parametrize(
+    ("command", "workspace", "copied"),
+    [("npm test", {}, True), ("pytest", {}, False), ("npm test", {"prepare": "true"}, False)],
+)
+async def test_a_node_command_gets_a_copy_of_node_modules(project, command, workspace, copied):
+    project.write(".gitignore", "node_modules\n")
+    for folder in (".", "packages/web"):
+        project.write(f"{folder}/package.json", "{}")
+        project.write(f"{folder}/node_modules/dependency/index.js", "")
+    (project.root / "node_modules/web").symlink_to("../packages/web")
+    async with one_slot(project, {"run": command}, workspace=workspace) as slot:
+        through_link = (slot.root / "node_modules/web/node_modules/dependency/index.js").resolve()
+        assert through_link.exists() == copied and through_link.is_relative_to(slot.root)

@@ -328,3 +328,28 @@ async def test_copy_does_not_bring_hidden_files(project):
         for task, listed in zip(tasks, ("expected\ninput", "input"), strict=True):
             async with pool.lease(task) as slot:
                 assert await sh(slot, "ls data") == listed
+
+
+async def test_short_keys_are_masked_and_a_word_only_where_it_is_labelled_as_one(project):
+    project.write(".gitignore", "local.json")
+    project.write("local.json", '{"auth": "sk-12345678", "apiKey": "open-sesame"}')
+    project.write("tale.txt", "sk-12345678 said open-sesame")
+    async with one_slot(
+        project, workspace={"copy": "local.json"}, secrets=["sk-12345678", "open-sesame"]
+    ) as slot:
+        assert await sh(slot, "cat local.json") == '{"auth": "[masked]", "apiKey": "[masked]"}'
+        assert await sh(slot, "cat tale.txt") == "[masked] said open-sesame"
+
+
+@pytest.mark.parametrize("task", [{}, {"setup": "HEAD"}])
+async def test_a_submodule_that_git_would_not_check_out_is_not_asked_for(project, task):
+    project.write(
+        ".gitmodules", b'[submodule "big data"]\n\tpath = big data\n\turl = ../x\n\tupdate = none\n'
+    )
+    sha = project.commit()
+    for name in ("big data", "unlisted"):
+        (project.root / name).mkdir()
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{sha},{name}")
+    project.git("commit", "-m", "Add both")
+    async with one_slot(project, task) as slot:
+        assert files_in(slot.root) - {"canaryone.yaml"} == {".gitmodules"}

@@ -1,6 +1,7 @@
 """Running a command so that it can neither outlive its trial, hang the run nor fill the memory."""
 
 import asyncio
+import errno
 import os
 import re
 import selectors
@@ -20,8 +21,8 @@ HEAD_BYTES = 256 << 10
 TAIL_BYTES = 768 << 10
 
 _READ_BYTES = 1 << 16
-_LONGEST_KEY = 4096
-_WORD_AT_START = re.compile(rb"[\w+/=.\\-]{0,%d}" % _LONGEST_KEY)
+_WORD_AT_START = re.compile(rb"""[^\s"']*""")
+_OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _DRAIN_S = 0.25
 
 
@@ -55,8 +56,11 @@ class Capture:
         # A key that is cut in two would escape the masker, so the cut takes whole words.
         head = _WORD_AT_START.sub(b"", self._kept[: self._head][::-1], count=1)[::-1]
         tail = _WORD_AT_START.sub(b"", self._kept[-self._tail :], count=1)
-        left_out = self._total - len(head) - len(tail)
-        return bytes(head) + f"\n[{left_out:,} bytes left out]\n".encode() + tail
+        return _around_gap(bytes(head), bytes(tail), self._total)
+
+
+def _around_gap(head: bytes, tail: bytes, total: int) -> bytes:
+    return head + f"\n[{total - len(head) - len(tail):,} bytes left out]\n".encode() + tail
 
 
 class Child:
@@ -104,6 +108,9 @@ class Child:
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
+                # As an exit code, the machine's trouble would count against the agent.
+                if getattr(error, "errno", None) in _OUT_OF_RESOURCES:
+                    raise
                 self.stderr.add(f"Cannot start {words[0]}: {error}\n".encode(errors="replace"))
                 return
         self._reader = threading.Thread(target=self._read, args=(self._process,), daemon=True)
@@ -172,6 +179,6 @@ def how_it_ended(ended: Ended) -> str:
 
 def excerpt(output: bytes, limit: int) -> str:
     """At most about `limit` bytes of masked output. Most come from the end, where errors are."""
-    capture = Capture(limit // 4, limit - limit // 4)
-    capture.add(output)
-    return capture.value().decode(errors="replace").strip()
+    if len(output) > limit:
+        output = _around_gap(output[: limit // 4], output[limit // 4 - limit :], len(output))
+    return output.decode(errors="replace").strip()

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
 
@@ -34,8 +34,8 @@ async def to_the_end(
     return await uncancelled(in_thread(work, *args, **kwargs))
 
 
-async def uncancelled(future: "asyncio.Future[Value]") -> Value:
-    cancelled = None
+async def uncancelled(work: Awaitable[Value]) -> Value:
+    future, cancelled = asyncio.ensure_future(work), None
     while not future.done():
         try:
             await asyncio.wait([future])

@@ -12,6 +12,7 @@ from canaryone.gate import Cell
 from canaryone.judge import Evidence as JudgeEvidence
 from canaryone.judge import Unjudged, grade
 from canaryone.judge.transcript import Transcript, build_transcript
+from canaryone.runner.processes.threads import uncancelled
 from canaryone.runner.rig import JUDGE, Rig
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial.attempt import Attempt, Evidence
@@ -35,9 +36,13 @@ class TrialPerformer:
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
         running = Attempt(self._rig, cell, index, attempt)
         trial, halt = await running.run()
-        exchanges = await self._rig.traffic.exchanges(trial.id)
-        await asyncio.to_thread(self._store_new, trial, running.evidence, running.masker, exchanges)
+        # It has been paid for, so a cancellation that comes now waits until it is on disk.
+        await uncancelled(self._keep(trial, running))
         return trial, halt
+
+    async def _keep(self, trial: Trial, attempt: Attempt) -> None:
+        exchanges = await self._rig.traffic.exchanges(trial.id)
+        await asyncio.to_thread(self._store_new, trial, attempt.evidence, attempt.masker, exchanges)
 
     def wants_judging(self, trial: Trial) -> bool:
         return (
@@ -58,7 +63,7 @@ class TrialPerformer:
                 self.judge_ran_out_of_budget |= isinstance(failure, BudgetSpent)
                 verdict = {"unjudged": one_line(self._rig.plan.masker.text(str(failure)))}
         judged = trial.model_copy(update={**verdict, "judge_calls": [*trial.judge_calls, *meter.calls]})
-        await asyncio.to_thread(self._store, judged)
+        await uncancelled(asyncio.to_thread(self._store, judged))
         return judged
 
     def _store_new(self, trial: Trial, evidence: Evidence, masker: Masker, exchanges: Iterable[Any]) -> None:

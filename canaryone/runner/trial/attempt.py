@@ -1,5 +1,6 @@
 """One trial, from start to end."""
 
+import re
 import shutil
 import time
 from contextlib import AsyncExitStack
@@ -12,6 +13,7 @@ from canaryone.runner.planning.environment import trial_environment
 from canaryone.runner.rig import Rig
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial import work as kinds
+from canaryone.runner.trial.missing import MissingProgram
 from canaryone.runner.trial.services import running
 from canaryone.runner.trial.slots import SetupFailed, Slot
 from canaryone.runner.trial.spend import metered_spend, reported_spend
@@ -21,6 +23,11 @@ from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Trial, trial_id
 
 _FULL_DISK_BYTES = 1 << 20
+_SHORT_DISK_BYTES = 1 << 30
+_NO_SPACE = re.compile(rb"no space left on device", re.IGNORECASE)
+_UNPRICED = Halt(
+    "the agent has no price for its model, so a budget cannot hold. Remove the budget, or use a priced lane"
+)
 
 
 @dataclass
@@ -63,7 +70,7 @@ class Attempt:
             )
         except SetupFailed as failure:
             self.evidence.work.output += str(failure).encode(errors="replace")
-            end = Ending("error", f"set-up failed: {failure}")
+            end = Ending("error", f"set-up failed: {failure}", last=isinstance(failure, MissingProgram))
         return self._record(end)
 
     async def _ask(self) -> Work:
@@ -93,14 +100,21 @@ class Attempt:
             evidence.diff = await slot.diff()
             evidence.tampered = await slot.restore_for_verifiers()
             await self._verify(slot, env)
-            if shutil.disk_usage(slot.root).free < _FULL_DISK_BYTES:
-                raise SetupFailed(f"the disk that holds {slot.root} is full. Free some space")
+            self._require_space()
+
+    def _require_space(self) -> None:
+        work, checks, home = self.evidence.work, self.evidence.checks, self.rig.workspaces.home
+        failed = [check.output.encode(errors="replace") for check in checks if not check.passed]
+        # A program that meets a full disk often removes what it had written, and so makes room again.
+        complained = (failed or work.failure) and any(map(_NO_SPACE.search, [work.output, *failed]))
+        if shutil.disk_usage(home).free < (_SHORT_DISK_BYTES if complained else _FULL_DISK_BYTES):
+            raise SetupFailed(f"the disk that holds {home.parent} is full. Free some space, or set TMPDIR")
 
     async def _verify(self, slot: Slot | None, env: dict[str, str]) -> None:
         work = self.evidence.work
         if not (work.failure or work.timed_out or self.meter.refused):
             task = self.task.model_copy(update={"timeout": self.plan.timeout(self.task)})
-            self.evidence.checks = await verify(task, work.answer, slot, env, self.masker)
+            self.evidence.checks = await verify(task, work.answer, slot, env, self.masker, self.evidence.diff)
 
     def _record(self, end: Ending) -> tuple[Trial, Halt | None]:
         work, masker = self.evidence.work, self.masker
@@ -126,7 +140,14 @@ class Attempt:
             tampered=self.evidence.tampered,
             notes=work.notes,
         )
-        return trial, Halt(reason, end.halt.budget) if end.halt and reason else None
+        if end.last and reason:
+            return trial, Halt(reason, budget=bool(self.meter.refused))
+        return trial, _UNPRICED if self._escapes_its_budget() else None
+
+    def _escapes_its_budget(self) -> bool:
+        report = self.evidence.work.agent
+        unpriced = self.lane.native and report.tokens is not None and report.cost_usd is None
+        return unpriced and any(budget.cap_usd is not None for budget in self.meter.budgets)
 
 
 async def start_services(

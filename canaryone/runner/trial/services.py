@@ -108,9 +108,7 @@ class _Server:
     async def _stop(self) -> None:
         if self.service.stop and not self.stopped:
             self.stopped = True
-            await uncancelled(
-                asyncio.ensure_future(self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S))
-            )
+            await uncancelled(self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S))
 
     async def _succeeds(self, key: str, command: str, timeout: float) -> bool:
         ended = await run_process(command, cwd=self.cwd, env=self.env, timeout=timeout, merged=True)

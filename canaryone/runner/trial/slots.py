@@ -76,7 +76,7 @@ class Workspaces:
     async def __aenter__(self) -> Self:
         if self._tasks:
             try:
-                await uncancelled(asyncio.ensure_future(self._open()))
+                await uncancelled(self._open())
             except BaseException:
                 await self.__aexit__()
                 raise
@@ -84,7 +84,7 @@ class Workspaces:
 
     async def __aexit__(self, *_: object) -> None:
         if self._tasks:
-            await uncancelled(asyncio.ensure_future(self._close()))
+            await uncancelled(self._close())
 
     def start_ids(self) -> dict[str, str]:
         """For each task, an id that changes with the files that its trials get."""
@@ -109,8 +109,8 @@ class Workspaces:
     def _read_starts(self) -> None:
         leftovers.sweep()
         self._layout = Layout(self._suite)
-        self._home = self._resources.enter_context(leftovers.run_folder(self._layout.root))
-        spool = self._resources.enter_context(closing(Spool(self._home)))
+        self.home = self._resources.enter_context(leftovers.run_folder(self._layout.root))
+        spool = self._resources.enter_context(closing(Spool(self.home)))
         starts = Starts(self._layout, spool, self._masker, self._overlay, self._leave_out)
         self._starts = {task.name: starts.of(task) for task in self._tasks}
 
@@ -141,7 +141,7 @@ class Workspaces:
     def _is_crowded(self) -> bool:
         """Each start commit has its own node_modules in each slot, and a CI machine's disk is small."""
         wanted = max(worktree.size for _, worktree in self._idle) * (self._suite.config.jobs + 1)
-        return len(self._idle) >= MAX_IDLE_PREPARED or shutil.disk_usage(self._home).free < wanted
+        return len(self._idle) >= MAX_IDLE_PREPARED or shutil.disk_usage(self.home).free < wanted
 
     def _holding(self, start: Start) -> list[int]:
         return [index for index, (key, _) in enumerate(self._idle) if key == start.key]
@@ -152,7 +152,7 @@ class Workspaces:
             return self._idle.pop(holding[-1])
         if self._idle and not self._prepare:
             return self._idle.pop()
-        return None, Worktree(self._home, self._layout, self._python)
+        return None, Worktree(self.home, self._layout, self._python)
 
     async def _load(self, worktree: Worktree, start: Start) -> None:
         await to_the_end(worktree.load, start)

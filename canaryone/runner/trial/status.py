@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from canaryone.proxy.meter import Meter
-from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Status
 
@@ -14,14 +13,15 @@ _MAX_REASON = 400
 class Ending(NamedTuple):
     status: Status
     reason: str | None = None
-    halt: Halt | None = None
+    last: bool = False
+    """Another trial of this cell would go the same way."""
 
 
 def ending(work: Work, checks: Sequence[Check], meter: Meter, *, native: bool, timeout: float) -> Ending:
     if meter.refused:
-        return Ending("error", meter.refused, Halt(meter.refused, budget=True))
+        return Ending("error", meter.refused, last=True)
     if reason := work.agent.unstartable:
-        return Ending("error", reason, Halt(reason))
+        return Ending("error", reason, last=True)
     if not native and not meter.calls:
         return Ending("error", _no_call(work))
     failure = f"it ran out of time after {timeout:g} s" if work.timed_out else work.failure or _failed(checks)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
-from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
+from canaryone.runner.processes.command import Ended, excerpt, how_it_ended, run_process
 from canaryone.runner.processes.threads import to_the_end
 from canaryone.runner.trial import regex_search
+from canaryone.runner.trial.missing import require_started
 from canaryone.store.records import Check
 from canaryone.workspace import disk
 
@@ -28,30 +29,34 @@ _FAULTS = {
 
 
 async def verify(
-    task: Task, answer: str, slot: "Slot | None", env: Mapping[str, str], masker: Masker
+    task: Task, answer: str, slot: "Slot | None", env: Mapping[str, str], masker: Masker, diff: bytes = b""
 ) -> list[Check]:
     """Run every verifier, in order, also after one has failed."""
     checks = []
+    agents_part = f"{task.prompt or answer}\n{diff.decode(errors='replace')}"
     for kind, argument in (verifier.check for verifier in task.verify):
         if kind == "run":
             assert slot, "a task with a `run` verifier has a worktree"
-            passed, output = await _command(argument, task, masker.text(answer), slot, env, masker)
+            ended = await _command(argument, task, masker.text(answer), slot, env)
+            require_started(argument, ended, agents_part)
+            passed, output = ended.returncode == 0, _output(ended, masker)
         else:
             passed, output = await _text(kind, argument, task, answer, masker)
         checks.append(Check(kind=kind, argument=masker.text(argument), passed=passed, output=output))
     return checks
 
 
-async def _command(
-    command: str, task: Task, answer: str, slot: "Slot", env: Mapping[str, str], masker: Masker
-) -> tuple[bool, str]:
+async def _command(command: str, task: Task, answer: str, slot: "Slot", env: Mapping[str, str]) -> Ended:
     answer_file = await to_the_end(_write_answer, slot.scratch, answer)
     env = {**env, "CANARYONE_ANSWER_FILE": str(answer_file)}
-    ended = await run_process(command, cwd=slot.cwd, env=env, timeout=task.timeout, merged=True)
+    return await run_process(command, cwd=slot.cwd, env=env, timeout=task.timeout, merged=True)
+
+
+def _output(ended: Ended, masker: Masker) -> str:
     output = excerpt(masker.data(ended.stdout + ended.stderr), MAX_OUTPUT_BYTES)
     if ended.timed_out or (ended.returncode and not output):
         output = f"{output}\nThe command {how_it_ended(ended)}.".lstrip()
-    return ended.returncode == 0, output
+    return output
 
 
 def _write_answer(scratch: Path, answer: str) -> Path:

@@ -14,6 +14,7 @@ from canaryone.proxy.meter import Meter
 from canaryone.proxy.server import Access
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.processes.command import Ended, run_process
+from canaryone.runner.trial.missing import require_started
 from canaryone.runner.trial.slots import Slot
 
 T = TypeVar("T")
@@ -63,6 +64,7 @@ async def run_command(plan: Plan, task: Task, slot: Slot, env: Mapping[str, str]
     ended = await _process(plan, task, task.run, b"", slot, env, meter)
     if ended is None:
         return Work()
+    require_started(task.run, ended, None)
     failure = None if ended.returncode == 0 else f"the command exited with {ended.returncode}"
     return Work(ended.stdout.decode(errors="replace"), _printed(ended), failure, ended.timed_out)
 
