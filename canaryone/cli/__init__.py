@@ -7,6 +7,7 @@ import sys
 import click
 
 from canaryone import __version__
+from canaryone.cli.streams import harden_streams
 from canaryone.errors import CanaryError, Exit
 
 # Each is the `command` of the module of that name.
@@ -66,6 +67,7 @@ def cli(context: click.Context) -> None:
 
 
 def main() -> None:
+    harden_streams()
     variable = f"_{_program_name().upper()}_COMPLETE"
     if instruction := os.environ.get(variable):
         from click.shell_completion import shell_complete
@@ -87,7 +89,7 @@ def _exit_code() -> int:
     except CanaryError as error:
         click.echo(f"Error: {error}", err=True)
         return error.exit_code
-    except (KeyboardInterrupt, click.Abort, EOFError, BrokenPipeError):
+    except (KeyboardInterrupt, click.Abort, EOFError):
         return Exit.INTERRUPTED
     except OSError as error:
         click.echo(f"Error: {error}. Check the disk and the folder's permissions.", err=True)

@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -90,26 +90,20 @@ class _Lines(_Counting):
 
     def stage(self, text: str) -> None:
         if self.verbose or text.startswith("Blame"):
-            self._print(words.safe(text))
+            click.echo(words.safe(text), err=True)
 
     def restored(self, trials: list[Trial]) -> None:
         super().restored(trials)
         if trials:
-            self._print(f"Keeping {words.count(len(trials), 'earlier trial')}.")
+            click.echo(f"Keeping {words.count(len(trials), 'earlier trial')}.", err=True)
 
     def ended(self, trial: Trial) -> None:
         super().ended(trial)
         if self.is_news(trial) or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_PASSES:
             self._last_line = time.monotonic()
-            lanes = self.lanes.values()
-            self._print(
-                f"[{sum(lane.done for lane in lanes)}/{sum(lane.total for lane in lanes)}] {_line(trial)}"
-            )
-
-    def _print(self, line: str) -> None:
-        # A reader that went away must not cost the run its trials.
-        with suppress(OSError):
-            click.echo(line, err=True)
+            done = sum(lane.done for lane in self.lanes.values())
+            total = sum(lane.total for lane in self.lanes.values())
+            click.echo(f"[{done}/{total}] {_line(trial)}", err=True)
 
 
 class _Live(_Counting):

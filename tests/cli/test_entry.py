@@ -1,7 +1,11 @@
 """The command itself, before any subcommand does its work."""
 
+import os
 import subprocess
 import sys
+
+import pytest
+from support.project import CANARYONE
 
 from canaryone import __version__
 from canaryone.cli import COMMANDS, cli
@@ -30,3 +34,19 @@ def test_a_bug_of_ours_is_exit_70_and_never_a_regression():
     done = subprocess.run([sys.executable, "-c", program, "test"], capture_output=True, text=True)
     assert done.returncode == 70
     assert "not a verdict" in done.stderr
+
+
+@pytest.mark.parametrize(("policy", "code"), [("45 days", 0), ("No refunds", 1)])
+def test_a_reader_that_leaves_changes_neither_the_exit_code_nor_the_files(recorded, policy, code):
+    recorded.write("prompts/policy.md", policy)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*CANARYONE, "test", "--junit", "junit.xml"]
+    done = subprocess.run(command, cwd=recorded.root, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == code
+    assert (recorded.root / "junit.xml").exists()
+
+
+def test_a_terminal_without_our_signs_still_gets_the_result(recorded):
+    assert "20/20 (84?100%)" in recorded.canaryone("list", env={"PYTHONIOENCODING": "latin-1"}).stdout
