@@ -22,6 +22,7 @@ Location = tuple[str | int, ...]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)?(\.\d+)?([eE][-+]?\d+)?")
+_NUMBERED = re.compile(r" #\d")
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -124,11 +125,7 @@ def parse(content: bytes, name: str) -> Document:
         root = yaml.compose(content, Loader=yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise document.error(
-            line,
-            f"this is not valid YAML ({error.problem}). Indent with spaces, "
-            "and put quotes around a value that holds `: ` or starts with a symbol.",
-        ) from None
+        raise document.error(line, f"this is not valid YAML ({error.problem}). {_remedy(content)}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise document.error(line, f"this is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
@@ -137,9 +134,31 @@ def parse(content: bytes, name: str) -> Document:
     return document
 
 
+def _remedy(content: bytes) -> str:
+    text = content.decode(errors="replace")
+    if found := re.search(r"^ *\xa0|[:-]\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"Line {line} holds a no-break space, as text from a web page does. Retype it as a space."
+    return "Indent with spaces, and put quotes around a value that holds `: ` or starts with a symbol."
+
+
+def _cut_by_comment(event: yaml.Event, lines: list[str]) -> bool:
+    """YAML reads `ask: Fix issue #12` as "Fix issue". In `runs: 5 #10`, the comment is meant."""
+    if not isinstance(event, yaml.ScalarEvent) or event.style or not re.match(r"\D", event.value):
+        return False
+    end = event.end_mark
+    return bool(end and end.line < len(lines) and _NUMBERED.match(lines[end.line], end.column))
+
+
 def _check_events(content: bytes, document: Document) -> None:
-    depth = 0
+    depth, lines = 0, content.decode("utf-8-sig", errors="replace").splitlines()
     for event in yaml.parse(content, Loader=yaml.CSafeLoader):
+        if _cut_by_comment(event, lines):
+            raise document.error(
+                _line(event),
+                "YAML drops ` #` and what follows as a comment. Put the value in quotes, "
+                "or a space after the `#` if it is one.",
+            )
         # A lone `!` leaves no trace in the nodes, so `run: ! grep x` would check the opposite.
         if (tag := getattr(event, "tag", None) or "").startswith("!"):
             raise document.error(_line(event), f"YAML reads `{tag}` as a tag. Put the value in quotes.")

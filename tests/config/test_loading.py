@@ -61,6 +61,11 @@ def load(tmp_path, monkeypatch):
         ("lanes:\n  a:\n  route: sim\ntasks: [{name: a, ask: b}]", "2: `a` has no value"),
         ("lanes: {a: {model: m}}\ntasks: [{name: a, ask: b}]", "1: in `a`, a lane needs `route` or"),
         ("version: 2\ntasks: [{name: a, ask: b}]", "1: `version` should be less than or equal to 1"),
+        ("tasks:\n- name: a\n  ask: Où est order #12?", "3: YAML drops ` #` and what follows"),
+        (
+            "jobs:\xa02\ntasks: []",
+            "2: this is not valid YAML (mapping values are not allowed in this context). Line 1",
+        ),
         ("jobs: 2", "1: `tasks` is missing"),
         ("# nothing", "1: the config is empty"),
         ("- a", "1: the file must be `key: value` pairs"),
@@ -87,6 +92,11 @@ def test_unquoted_text_keeps_its_spelling(load, text):
               - equals: {text}
     """).tasks["a"]
     assert task.run == task.setup == task.env["VALUE"] == task.verify[0].equals == text
+
+
+def test_comments_that_are_meant_stay_comments(load):
+    task = load("tasks:\n- name: a #first\n  ask: 'Fix #1' #2\n  runs: 5 #10\n  system: b # 3").tasks["a"]
+    assert (task.name, task.ask, task.runs, task.system) == ("a", "Fix #1", 5, "b")
 
 
 def test_params_get_json_types(load):
