@@ -20,9 +20,11 @@ def command(limit: int, as_json: bool, config: Path | None) -> None:
     from canaryone.report.snapshots import history_table, render_records
     from canaryone.report.terminal import print_table
     from canaryone.store.history import history
+    from canaryone.store.snapshot_files import read_snapshots
     from canaryone.workspace.checkout import Checkout
 
     suite = load(config)
+    read_snapshots(suite)  # The history would pass over a damaged file in silence.
     points = history(suite, Checkout.of(suite.folder), limit)
     if as_json:
         click.echo(render_records(history=points))

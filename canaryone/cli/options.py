@@ -13,5 +13,8 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown on stdout.")
 junit_option = click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Also write JUnit XML."
+    "--junit",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Also write JUnit XML.",
 )

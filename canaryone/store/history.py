@@ -1,6 +1,7 @@
 """How each lane's snapshot changed from commit to commit."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
@@ -41,17 +42,12 @@ def history(
 def _versions(
     suite: Suite, checkout: Checkout | None, commits: int
 ) -> Iterator[tuple[str | None, str | None, str, dict[str, Snapshot]]]:
-    yield None, None, "not committed", read_snapshots(suite)
+    # A damaged file, even in a lane that a run left out, must not cost it its verdict or the other versions.
+    with suppress(UsageError):
+        yield None, None, "not committed", read_snapshots(suite)
     if checkout is None or not suite.snapshot_folder.exists():
         return
     for commit in checkout.log(suite.snapshot_folder, commits):
-        try:
-            yield (
-                commit.sha,
-                commit.date.isoformat(),
-                commit.subject,
-                read_snapshots_at(checkout, commit.sha, suite),
-            )
-        except UsageError:
-            # A merge conflict that was committed once must not hide the rest of the history for good.
-            continue
+        with suppress(UsageError):
+            snapshots = read_snapshots_at(checkout, commit.sha, suite)
+            yield commit.sha, commit.date.isoformat(), commit.subject, snapshots

@@ -46,6 +46,8 @@ class Manifest(Record):
     shard: tuple[int, int] | None = None
     identity: dict[str, str] = {}
     """Hashes of the code, config and options, which a resumed or merged run must share."""
+    shard_identity: dict[str, str] = {}
+    """The same without untracked files, which differ between machines. Shards and their merge share it."""
 
 
 class Change(Record):

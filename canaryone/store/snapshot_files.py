@@ -17,26 +17,22 @@ def snapshot_path(suite: Suite, lane: str) -> Path:
     return suite.snapshot_folder / f"{lane}.json"
 
 
-def read_folder(folder: Path, lanes: Iterable[str]) -> dict[str, Snapshot]:
-    paths = {lane: folder / f"{lane}.json" for lane in lanes}
-    return {
-        lane: decode(path.read_bytes(), os.path.relpath(path))
-        for lane, path in paths.items()
-        if path.exists()
-    }
-
-
 def read_snapshots(suite: Suite, lanes: Iterable[str] | None = None) -> dict[str, Snapshot]:
     """The working tree's snapshots of these lanes; by default, of all."""
-    snapshots = read_folder(suite.snapshot_folder, suite.lanes if lanes is None else lanes)
-    for lane, snapshot in snapshots.items():
-        if _stem(snapshot.config) != _stem(_config_name(suite)):
-            raise UsageError(
-                f"{os.path.relpath(snapshot_path(suite, lane))} belongs to another config, "
-                f"{snapshot.config}. Give {suite.path.name} a `snapshots` folder of its own or, if you "
-                f'renamed the config, set "config" in that file to "{_config_name(suite)}".'
-            )
-    return snapshots
+    paths = {lane: snapshot_path(suite, lane) for lane in (suite.lanes if lanes is None else lanes)}
+    return {lane: _read_own(suite, path) for lane, path in paths.items() if path.exists()}
+
+
+def _read_own(suite: Suite, path: Path) -> Snapshot:
+    name = os.path.relpath(path)
+    snapshot = decode(path.read_bytes(), name)
+    if _stem(snapshot.config) != _stem(_config_name(suite)):
+        raise UsageError(
+            f"{name} belongs to another config, {snapshot.config}. Give {suite.path.name} a `snapshots` "
+            f'folder of its own or, if you renamed the config, set "config" in that file to '
+            f'"{_config_name(suite)}".'
+        )
+    return snapshot
 
 
 def read_snapshots_at(checkout: Checkout, commit: str, suite: Suite) -> dict[str, Snapshot]:

@@ -36,6 +36,21 @@ def test_another_configs_snapshot_is_not_overwritten(recorded):
     assert recorded.git("status", "--porcelain", "snapshots") == ""
 
 
+def test_a_place_that_cannot_be_written_is_refused_before_any_trial(recorded):
+    assert "can write to" in recorded.canaryone("test", "--junit", "client.py/junit.xml", expect=2).stderr
+    shop.configure(recorded, snapshots="client.py")
+    assert "can write to" in recorded.canaryone("record", expect=2).stderr
+    assert not (recorded.root / ".canaryone").exists()
+
+
+def test_a_damaged_snapshot_of_another_lane_does_not_cost_the_verdict(recorded):
+    lane = {"route": "sim", "model": "rules.yaml"}
+    shop.configure(recorded, lanes={"main": lane, "other": lane})
+    recorded.write("snapshots/other.json", "<<<<<<< HEAD\n=======\n")
+    recorded.canaryone("test", "--lane", "main")
+    assert "merge conflict" in recorded.canaryone("list", expect=2).stderr
+
+
 def test_diff_list_and_badge_tell_the_snapshots_story(recorded, tmp_path):
     assert "the snapshots are the same" in recorded.canaryone("diff").stdout
     old = shutil.copytree(recorded.root / "snapshots", tmp_path / "old")

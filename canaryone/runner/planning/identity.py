@@ -7,6 +7,7 @@ from canaryone.config.lanes import Lane
 from canaryone.providers import routes
 from canaryone.runner.planning.fingerprint import digest
 from canaryone.runner.planning.plan import Plan
+from canaryone.runner.planning.tracked import tracked_ids
 from canaryone.store.changes import changed_keys
 from canaryone.store.manifest import LaneInfo, Manifest, TaskInfo
 
@@ -23,6 +24,7 @@ def manifest_for(plan: Plan, start_ids: Mapping[str, str]) -> Manifest:
         name: TaskInfo(kind=task.kind, text=plan.masker.text(getattr(task, task.kind)), line=lines[name])
         for name, task in plan.tasks.items()
     }
+    sharded = plan.options.shard or plan.options.merge
     return Manifest(
         run_id="",
         command=plan.options.command,
@@ -36,6 +38,7 @@ def manifest_for(plan: Plan, start_ids: Mapping[str, str]) -> Manifest:
         baseline_ref=plan.options.baseline,
         shard=plan.options.shard,
         identity=_identity(plan, start_ids),
+        shard_identity=_identity(plan, tracked_ids(plan) or start_ids) if sharded else {},
     )
 
 

@@ -135,6 +135,7 @@ def make_plan(suite: Suite, options: Options) -> Plan:
         _check_gate(plan)
     prices.refresh([*plan.lanes.values(), *filter(None, [plan.judge])], plan.keys)
     _check_budget(plan)
+    _check_destinations(suite, options)
     # Both read files and can refuse, which must happen now.
     _ = plan.system_prompts, plan.fingerprints
     return plan
@@ -154,6 +155,17 @@ def _check_cells(plan: Plan) -> None:
         else:
             continue
         raise plan.suite.error(("tasks", list(plan.suite.tasks).index(task_name)), f"{problem} {advice}")
+
+
+def _check_destinations(suite: Suite, options: Options) -> None:
+    """These are written last, when the money has been spent."""
+    folders = [path.absolute().parent for path in options.outputs if not path.exists()]
+    if options.command == "record" and options.shard is None:
+        folders.append(suite.snapshot_folder)
+    for folder in folders:
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UsageError(f"{nearest} is not a folder that you can write to. Fix that, or name another.")
 
 
 def _check_gate(plan: Plan) -> None:

@@ -1,6 +1,7 @@
 """Put recorded and current trials on one scale, so that a cold cache, a new price list or a new judge
 cannot look like a regression."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal
@@ -10,6 +11,7 @@ from canaryone.gate import Cell, Outcome
 from canaryone.proxy.pricing import list_price
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Spend, Trial
+from canaryone.store.snapshot import Fingerprint
 
 # Without a price, a cached token still has to count for less, or a change that breaks caching would not show.
 _PER_TOKEN = Price(input=1e6, output=1e6, cache_read=1e5)
@@ -22,11 +24,12 @@ class LaneScale:
     because the gate pools them, and it can change while trials come in, as models appear."""
 
     def __init__(self, plan: Plan, name: str) -> None:
-        lane = plan.lanes[name]
+        lane = plan.baseline.repriced.get(name, plan.lanes[name])
         self._recorded = {cell: plan.baseline.cells[cell] for cell in plan.cells if cell[1] == name}
         pairs = [(old.fingerprint, plan.fingerprints[cell]) for cell, old in self._recorded.items()]
         self.weighted = all(now.judge and old.judge == now.judge for old, now in pairs)
-        self._same_lane = all((old.route, old.model) == (now.route, now.model) for old, now in pairs)
+        self._same_lane = all(_destination(old) == _destination(now) for old, now in pairs)
+        self._one_price_for_any_model = lane.price is not None and lane.model is None
         self._price: Callable[[str], Price | None] = cache(
             lambda model: list_price(lane, model, plan.suite.folder)
         )
@@ -56,15 +59,14 @@ class LaneScale:
             ]
 
     def _choose(self) -> Scale:
-        if self._same_lane:
-            prices = [self._price(model) for model in self._before.models | self._now.models]
-            if prices and all(prices) and any(price and (price.input or price.output) for price in prices):
+        models = self._before.models | self._now.models
+        moved = models != self._before.models
+        if self._same_lane and not (moved and self._one_price_for_any_model):
+            prices = [price for model in models if (price := self._price(model))]
+            if len(prices) == len(models) and any(price.input or price.output for price in prices):
                 return "table"
-            if (
-                self._before.models
-                and self._now.models <= self._before.models
-                and len(self._before.models) == 1
-            ):
+            # Tokens are blind to a shift between models, which the provider's own figures show.
+            if len(models) == 1:
                 return "tokens"
         return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
 
@@ -82,6 +84,11 @@ class LaneScale:
             return None
         prices = {model: self._price(model) if self.scale == "table" else None for model in spend.cold_tokens}
         return sum(tokens.usd(prices[model] or _PER_TOKEN) for model, tokens in spend.cold_tokens.items())
+
+
+def _destination(fingerprint: Fingerprint) -> tuple[str, str | None]:
+    # A server that starts on a free port each time is still the same server.
+    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", fingerprint.route), fingerprint.model
 
 
 class _Seen:

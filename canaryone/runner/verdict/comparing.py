@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from canaryone.gate import Cell, Decision, Finding, Outcome, detectable_drops, figures
+from canaryone.report import words
 from canaryone.runner.planning.fingerprint import with_traffic
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.scheduling.demand import Gated
@@ -67,25 +68,23 @@ def untested_models(plan: Plan, runs: Mapping[Cell, Sequence[Trial]]) -> Iterato
         cells = [(task, lane) for lane in plan.lanes if (task, lane) in plan.baseline.cells]
         known = {model for cell in cells for model in plan.baseline.cells[cell].fingerprint.asked_models}
         trials = [trial for cell in cells for trial in runs[cell]]
-        asked = Counter(
-            model for trial in trials for model in {c.asked_model for c in trial.calls if c.protocol}
-        )
-        for model, count in asked.items():
-            # A fallback that shows up now and then is not a move.
-            if (
-                model
-                and known
-                and model not in known
-                and _bare(model) not in sent
-                and count > len(trials) / 2
-            ):
+        for model in _usual_models(trials):
+            if known and model not in known and _bare(model) not in sent:
                 untested.setdefault(model, []).append(task)
     for model, tasks in untested.items():
         yield (
-            f"Task {', '.join(tasks[:5])} now asks for {model}, but every selected lane overrides "
+            f"Task {words.listing(tasks, 5)} now asks for {model}, but every selected lane overrides "
             "the model, so that change was not tested. Remove `model` from a lane or set it to the new one, "
             "or record again."
         )
+
+
+def _usual_models(trials: Sequence[Trial]) -> list[str]:
+    """Those that most trials asked for. A fallback that shows up now and then is not a move."""
+    asked = Counter(
+        model for trial in trials for model in {call.asked_model for call in trial.calls if call.protocol}
+    )
+    return [model for model, count in asked.items() if model and count > len(trials) / 2]
 
 
 def _bare(model: str) -> str:

@@ -70,7 +70,7 @@ def _test(
     conclusion.comparisons = comparing.comparisons(gated, decision)
     conclusion.changes = comparing.changes(plan, ledger)
     conclusion.unfinished = [cell for cell in plan.cells if decision.cells[cell].verdict == "incomplete"]
-    judged = [cell for cell in plan.cells if plan.baseline.cells[cell].fingerprint.judge]
+    judged = [cell for cell in plan.cells if _was_judged(plan, cell)]
     doubts = [*comparing.untested_models(plan, ledger.runs), *_dead_judge(plan, ledger, judged)]
     return decision.regressed, doubts
 
@@ -81,16 +81,26 @@ def _record_or_run(
     conclusion.unfinished = Fixed(share.places).unfinished(ledger)
     if plan.options.command == "run" or plan.options.shard or course.stopped_by == Exit.INTERRUPTED:
         return []
-    # Such a cell would turn the check on quality off for every later `test`.
     unjudged = [cell for cell in plan.cells if _dead_judge(plan, ledger, [cell])]
-    conclusion.unfinished = list(dict.fromkeys([*conclusion.unfinished, *unjudged]))
+    # In place of a judged cell, it would turn the check on quality off for every later `test`.
+    held_back = [cell for cell in unjudged if _was_judged(plan, cell) or course.judge_ran_out_of_budget]
+    conclusion.unfinished = list(dict.fromkeys([*conclusion.unfinished, *held_back]))
     unfinished = set(conclusion.unfinished)
     if finished := [cell for cell in plan.cells if cell not in unfinished]:
-        conclusion.written = recording.record(plan, ledger, finished)
+        conclusion.written = recording.record(plan, ledger, finished, set(unjudged))
         conclusion.notes += recording.advice(plan, ledger, finished)
+    if written := [cell for cell in unjudged if cell not in unfinished]:
+        conclusion.notes.append(
+            f"The snapshot has {listed(written)} recorded unjudged, so `test` cannot see the score fall. "
+            "Fix the judge, and record again."
+        )
     if unfinished:
         conclusion.notes.append(f"The snapshot of {listed(conclusion.unfinished)} was left as it was.")
-    return _dead_judge(plan, ledger, unjudged)
+    return _dead_judge(plan, ledger, held_back)
+
+
+def _was_judged(plan: Plan, cell: Cell) -> bool:
+    return cell in plan.baseline.cells and plan.baseline.cells[cell].fingerprint.judge is not None
 
 
 def _dead_judge(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str]:

@@ -16,9 +16,11 @@ from canaryone.store.snapshot import RecordedCell, RecordedTrial
 from canaryone.store.snapshot_files import cells_of, read_snapshots, update_snapshots
 
 
-def record(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str]:
+def record(plan: Plan, ledger: Ledger, cells: Collection[Cell], unjudged: Collection[Cell]) -> list[str]:
     """Write these finished cells, and return the files."""
     recorded = {cell: _recorded(plan, cell, ledger.runs[cell]) for cell in cells}
+    for cell in recorded.keys() & unjudged:
+        recorded[cell].fingerprint.judge = None
     paths = update_snapshots(plan.suite, recorded, plan.options.prune)
     return [os.path.relpath(path, plan.suite.folder) for path in paths]
 
