@@ -23,7 +23,7 @@ _MOST_LISTED = 15
 
 
 @click.command()
-@click.option("-y", "--yes", is_flag=True, help="Ask nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Ask nothing, as off a terminal.")
 @click.option(
     "--lane",
     "lanes",
@@ -72,12 +72,10 @@ def command(
     # The commands of a converted file start in its own folder.
     path = _free_path(config, source.parent if source else Path())
     check_action(action)
-    if not yes and not sys.stdin.isatty():
-        raise UsageError("There is no terminal to ask on. Pass --yes.")
-    if rescan and not summarize:
-        raise UsageError(
-            "Only summaries are cached, so --rescan goes with --summarize. Add that, or drop it."
-        )
+    if not (yes or sys.stdin.isatty()):
+        if summarize:
+            raise UsageError("There is no terminal to ask on before source is sent. Pass --yes to consent.")
+        yes = True
     if source and summarize:
         raise UsageError("--from scans no tests, so there is nothing to summarize. Drop one of the two.")
     choices = [Choice.parse(lane) for lane in lanes]

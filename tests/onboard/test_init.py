@@ -64,7 +64,6 @@ def test_a_budget_is_written_only_when_every_lane_is_priced(here, invoke, lanes,
         (["--yes", "--action", "a/b@c\n- run: x"], "does not name an Action"),
         (["--yes", "--summarize", "direct:openai"], "ROUTE=MODEL"),
         (["--yes", "-c", "absent/c.yaml"], "no folder"),
-        ([], "Pass --yes"),
     ],
 )
 def test_a_bad_request_writes_nothing(here, invoke, args, message):
@@ -109,6 +108,14 @@ def test_on_a_terminal_it_asks_for_the_lane_and_offers_the_workflow(here, invoke
     assert list(written()["lanes"]) == ["sim"]
     assert "replace <OWNER>/<REPOSITORY>@<COMMIT>" in said
     assert "<OWNER>/<REPOSITORY>@<COMMIT>" in (here.root / ".github/workflows/canaryone.yml").read_text()
+
+
+def test_off_a_terminal_it_asks_nothing_and_sends_nothing(here, invoke):
+    fill(here, PYTHON_APP)
+    with pytest.raises(UsageError, match="Pass --yes to consent"):
+        invoke("init", "--summarize", "sim=rules.yaml")
+    invoke("init", "--rescan")
+    assert list(written()["lanes"]) == ["openai"]
 
 
 def workflow(project, name="canaryone"):

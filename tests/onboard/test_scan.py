@@ -9,7 +9,6 @@ from canaryone.onboard.scan.context import context_for
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.scan.javascript import JavaScript
 from canaryone.onboard.scan.python import Python
-from canaryone.onboard.scan.repo import Repo
 from canaryone.onboard.scan.source import Source
 
 LLM_PY = """
@@ -218,6 +217,11 @@ CONFIG = """
         "GATEWAY", "https://openrouter.ai/api/v1"
     )
     FIXED_URL = "https://api.groq.com/openai/v1"
+    LLM = "https://llm.example/v1"
+    ALL = {
+        "db": "https://db.example",
+        "chat": os.getenv("CHAT"),
+    }
 
     class Settings(BaseSettings):
         model_config = SettingsConfigDict(env_prefix="shop_")
@@ -232,6 +236,7 @@ CONFIG = """
         (PY + "client = OpenAI(base_url=os.getenv('OPENAI_BASE_URL', 'https://api.openai.com/v1'))", {}),
         (PY + "client = OpenAI(base_url=os.environ['U'], api_key=os.environ.get('K'))", {"U": URL, "K": KEY}),
         (PY + "client = OpenAI(base_url=config.LLM_URL)", {"GATEWAY": URL}),
+        (PY + "client = OpenAI(base_url=config.ALL['chat'])", {"CHAT": URL}),
         (PY + "client = OpenAI(base_url=config.Settings().llm_base)", {"SHOP_LLM_BASE": URL}),
         (PY + "client = OpenAI(), httpx.Client(base_url='https://shop.example')", {}),
         (PY + "client = OpenAI()  # base_url='https://api.openai.com/v1'", {}),
@@ -267,6 +272,7 @@ def test_the_apps_own_variables_are_mapped_to_the_proxy(project, client, env):
             'os.environ.get("OPENAI_BASE_URL", "https://api.openai.com/v1")',
         ),
         (PY + "client = OpenAI(base_url=config.FIXED_URL)", "config.py:5", "api.groq.com"),
+        (PY + "client = OpenAI(base_url=config.LLM)", "config.py:6", "llm.example"),
         (
             PY + "os.environ['OPENAI_BASE_URL'] = 'http://localhost:1/v1'\nclient = OpenAI()",
             "llm.py:3",
@@ -346,11 +352,12 @@ def test_python_imports_are_read_as_python_reads_them(text):
             expected |= {(each.name, each.asname or each.name.split(".")[0]) for each in node.names}
         elif isinstance(node, ast.ImportFrom):
             expected |= {("." * node.level + node.module, each.asname or each.name) for each in node.names}
-    found = Python(Repo(None, set())).imports(Source("a.py", text, Python(None)).code)
+    found = Source("a.py", text, Python(None), Python(None).imports(text)).imports
     assert {(each.module, name) for each in found for name in each.names} == expected
 
 
 @given(st.text("ab \n\t'\"`/*#\\(){}@=.") | st.text(), st.sampled_from([Python, JavaScript]))
 def test_any_text_keeps_its_offsets_and_splits_into_statements(text, language):
-    source = Source("a", text, language(None))
-    assert len(source.code) == len(text) == sum(len(each.text) for each in source.statements)
+    source = Source("a", text, language(None), language(None).imports(text))
+    statements = set(map(source.statement_at, range(len(text))))
+    assert len(source.code) == len(text) == sum(len(each.text) for each in statements)

@@ -44,8 +44,24 @@ def package(**manifest):
         (
             {"test_a.py": "x", "pyproject.toml": "[tool.poetry]\nname = 'a'"},
             f"poetry run {PYTEST}",
-            "poetry install --no-interaction",
+            "poetry install --no-interaction --no-root",
         ),
+        ({"test_a.py": "x", "Pipfile": "pytest"}, f"pipenv run {PYTEST}", "pipenv install --dev"),
+        (
+            {"test_a.py": "import app", "src/app.py": "x", "requirements.txt": "", "pytest.ini": "[pytest]"},
+            f"PYTHONPATH=src {PYTEST}",
+            "pip install -q -r requirements.txt pytest",
+        ),
+        (
+            {
+                "a.test.js": "import 'bun:test'",
+                "package.json": package(dependencies={"a": "1"}),
+                "bun.lock": "",
+            },
+            "bun test a.test.js",
+            "bun install --frozen-lockfile",
+        ),
+        ({"a.test.js": "import test from 'ava'"}, "npx --no-install ava a.test.js", None),
         ({"-a.test.js": "x", "package.json": "{broken"}, "node --test ./-a.test.js", None),
         (
             {"a.test.ts": "import 'node:test'", "package.json": package(devDependencies={"tsx": "4"})},

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from canaryone.onboard.scan.javascript import JavaScript
 from canaryone.onboard.scan.python import Python
@@ -20,7 +21,8 @@ class Graph:
         self.local: dict[str, list[tuple[str, Import]]] = {}
         self.external: dict[str, list[Import]] = {}
         self.importers: dict[str, list[str]] = defaultdict(list)
-        self._sources: dict[str, Source] = {}
+        self._imports: dict[str, list[Import]] = {}
+        self.source = cache(self._source)
         waiting = list(self.tests)
         while waiting:
             if (path := waiting.pop()) not in self.local:
@@ -29,7 +31,8 @@ class Graph:
     def _read(self, path: str) -> list[str]:
         language = self.language(path)
         self.local[path], self.external[path] = list(self._conftests(path)), []
-        for found in language.imports(self.repo.text(path)):
+        self._imports[path] = list(language.imports(self.repo.text(path)))
+        for found in self._imports[path]:
             if resolved := list(language.resolve(path, found)):
                 self.local[path] += resolved
             else:
@@ -50,10 +53,8 @@ class Graph:
     def language(self, path: str) -> Language:
         return self.python if path.endswith(".py") else self.javascript
 
-    def source(self, path: str) -> Source:
-        if path not in self._sources:
-            self._sources[path] = Source(path, self.repo.text(path), self.language(path))
-        return self._sources[path]
+    def _source(self, path: str) -> Source:
+        return Source(path, self.repo.text(path), self.language(path), self._imports[path])
 
     def is_code(self, path: str, found: Import) -> bool:
         """False for an import that stands in a comment or a long string."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
 from canaryone.onboard.scan.repo import Repo, folder_of, join, section
-from canaryone.onboard.scan.source import WHOLE, Import, blank
+from canaryone.onboard.scan.source import WHOLE, Import
 
 ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
 
@@ -22,7 +22,7 @@ _CALLED = [re.compile(rf"{word}\(\s*{_MODULE}\s*\)") for word in ("require", "im
 _BOUND = re.compile(r"(?:const|let|var|import)\s+(\{[^{}]*\}|[\w$]+)\s*=\s*(?:await\s+)?\Z")
 _ALIAS = re.compile(r"(type\s+)?([\w$*]+)(?:(?:\s+as\s+|\s*:\s*)([\w$]+))?")
 _TEXT = re.compile(
-    r"""(?<![\\:])//[^\n]*|(?<![\\\w])/\*.*?\*/|`(?:[^`\\]++|\\.)*+`"""
+    r"""/(?<![\\:]/)/[^\n]*|/(?<![\\\w]/)\*.*?\*/|`(?:[^`\\]++|\\.)*+`"""
     r"""|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'""",
     re.S,
 )
@@ -120,7 +120,8 @@ class JavaScript:
 
     def without_comments(self, text: str) -> str:
         def replacement(found: re.Match[str]) -> str:
-            return blank(found[0]) if found[0][0] == "/" else found[0].replace("\n", " ")
+            token = found[0]
+            return " " * len(token) if token[0] == "/" else token.replace("\n", " ")
 
         return _TEXT.sub(replacement, text)
 

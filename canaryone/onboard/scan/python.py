@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
 from canaryone.onboard.scan.repo import Repo, folder_of, folders_above, join
-from canaryone.onboard.scan.source import WHOLE, Import, blank
+from canaryone.onboard.scan.source import WHOLE, Import
 
 _IMPORT = re.compile(
-    r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\([^()]*\)|(?:\\\n|[^\n#;])+)"
+    r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\((?:[^()#]++|#[^\n]*+)*+\)|(?:\\\n|[^\n#;])+)"
     r"|import[ \t]+([\w., \t]+))"
 )
 _ALIAS = re.compile(r"#[^\n]*|([\w.*]+)(?:\s+as\s+(\w+))?")
@@ -29,6 +29,7 @@ class Python:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self._roots = cache(self._roots_above)
+        self._locate = cache(self._locate_from)
 
     def imports(self, text: str) -> Iterator[Import]:
         for found in _IMPORT.finditer(f"\n{text}"):
@@ -42,30 +43,30 @@ class Python:
                 )
 
     def resolve(self, path: str, found: Import) -> Iterator[tuple[str, Import]]:
-        if (base := self._locate(path, found.module)) is None:
+        if (base := self._locate(folder_of(path), found.module)) is None:
             return
         own = {}
         for local, name in found.names.items():
             if submodule := self._file(join(base, name)):
-                yield submodule, found._replace(names={local: WHOLE})
+                yield submodule, Import(found.module, {local: WHOLE}, found.start, found.end)
             else:
                 own[local] = name
         if own and (file := self._file(base)):
-            yield file, found._replace(names=own)
+            yield file, Import(found.module, own, found.start, found.end)
 
     def _file(self, base: str) -> str | None:
         if (module := f"{base}.py") in self.repo.files:
             return module
         return package if (package := join(base, "__init__.py")) in self.repo.files else None
 
-    def _locate(self, path: str, module: str) -> str | None:
+    def _locate_from(self, folder: str, module: str) -> str | None:
         """The module's path without an ending. It may be a folder with no `__init__.py`."""
         name = module.lstrip(".")
         tail = name.replace(".", "/")
         if dots := len(module) - len(name):
-            folder = [*folders_above(path), *[""] * dots][dots - 1]
+            folder = "/".join(folder.split("/")[: 1 - dots or None])
             return join(folder, tail) if tail else folder
-        for root in (*self._roots(folder_of(path)), *self._packages.get(name.partition(".")[0], ())):
+        for root in (*self._roots(folder), *self._packages.get(name.partition(".")[0], ())):
             base = join(root, tail)
             if base in self._folders or f"{base}.py" in self.repo.files:
                 return base
@@ -104,10 +105,10 @@ class Python:
                 return token
             is_docstring = not text[text.rfind("\n", 0, found.start()) + 1 : found.start()].strip(" \tr")
             # The lines of a long string must not pass for statements or imports.
-            return blank(token) if is_docstring else token.replace("\n", " ")
+            return " " * len(token) if is_docstring else token.replace("\n", " ")
 
         code = _TEXT.sub(replacement, text)
-        return _TYPES_ONLY.sub(lambda found: blank(found[0]), code) if "TYPE_CHECKING" in code else code
+        return _TYPES_ONLY.sub(lambda found: " " * len(found[0]), code) if "TYPE_CHECKING" in code else code
 
     def statement_starts(self, code: str) -> Iterator[int]:
         decorated = code.startswith("@")

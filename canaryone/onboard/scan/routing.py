@@ -25,6 +25,9 @@ _READ = re.compile(
 _OVERWRITE = re.compile(r"""(?:environ\[["']|env\.)(?:OPENAI|ANTHROPIC)_\w*(?:BASE|URL)(?:["']\])? *=(?!=)""")
 _URL = re.compile(r"""https?://[^\s"'`{}$]+""")
 _NAME = re.compile(r"""[\w$]+(?![\w$.])""")
+_ONE_NAME = re.compile(r"[\w$.]+")
+_SUBSCRIPT = re.compile(r"""\[["'](\w+)["']\]""")
+_SETTING_WORD = re.compile(r"url|base|endpoint|host|gateway|address|api|key|token|secret", re.I)
 _QUOTED = re.compile(r"""(?<![f\w])(["'])[^"'\n]*\1""")
 _SETTINGS_PREFIX = re.compile(r"""env_prefix\s*=\s*["'](\w*)""")
 _SETTINGS_ALIAS = re.compile(r"""alias\s*=\s*["'](\w+)""")
@@ -146,9 +149,9 @@ def _trace(graph: Graph, source: Source, offset: int, value: str) -> Iterator[_O
             at = source.code.find(url[0], offset) if url else offset
             yield _Origin(source.place(at), read[1] if read else None, url[0] if url else None)
             continue
-        names = [name for name in _NAME.findall(_QUOTED.sub("", value)) if name not in seen]
+        names = [name for name in _settings_in(value) if name not in seen]
         seen.update(names)
-        for name in filter(_could_hold_a_setting, names):
+        for name in names:
             for other in _neighbours(graph, source.path, name):
                 yield from _declared_variables(other, name)
                 assigned = rf"""(?<![\w$]){re.escape(name)}["']?[ \t]*(?::[ \w|\[\].]*=|:|=)(?!=)"""
@@ -156,8 +159,11 @@ def _trace(graph: Graph, source: Source, offset: int, value: str) -> Iterator[_O
                 waiting += [(other, end, other.value_at(end)) for end in ends]
 
 
-def _could_hold_a_setting(name: str) -> bool:
-    return bool(re.search(r"url|base|endpoint|host|gateway|address|api|key|token|secret", name, re.I))
+def _settings_in(value: str) -> list[str]:
+    """A value that is one name, or else those of its names that sound like a setting."""
+    value = _SUBSCRIPT.sub(r".\1", value).strip().rstrip(";!")
+    names = _NAME.findall(_QUOTED.sub("", value))
+    return names if _ONE_NAME.fullmatch(value) else list(filter(_SETTING_WORD.search, names))
 
 
 def _neighbours(graph: Graph, path: str, name: str) -> Iterator[Source]:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 WHOLE = "*"
@@ -32,7 +32,7 @@ class Language(Protocol):
         """The local files that an import reaches, each with the part of the import that comes from it."""
 
     def without_comments(self, text: str) -> str:
-        """With every other character left at its offset."""
+        """Comments become spaces, so that every other character stays at its offset."""
 
     def statement_starts(self, code: str) -> Iterable[int]: ...
 
@@ -56,46 +56,58 @@ class Statement:
     defines: frozenset[str]
     """With the object that it adds to, such as `app` in `app.use(routes)`."""
 
-    @cached_property
-    def words(self) -> set[str]:
-        return set(_WORD.findall(self.text))
-
 
 class Source:
-    """The closer reading that a file gets once it is known to lead to a model."""
+    """The closer reading that a file gets once it is known to lead to a model.
 
-    def __init__(self, path: str, text: str, language: Language) -> None:
+    Most statements have nothing to do with the model, so each is read only when it is asked for.
+    """
+
+    def __init__(self, path: str, text: str, language: Language, imports: Iterable[Import]) -> None:
         self.path = path
         self.text = text
         self.language = language
         self.code = language.without_comments(text)
-        self.imports = list(language.imports(self.code))
+        self.imports = list(filter(self._is_code, imports))
         self.import_starts = {found.start for found in self.imports}
+        # Without the imports that bind names, so that importing a name does not count as using it.
+        self._body = blanked(self.code, ((found.start, found.end) for found in self.imports if found.names))
+        self._bounds = [*sorted({0, *language.statement_starts(self._body)}), len(text) + 1]
+        self._statements: dict[int, Statement] = {}
+
+    def _is_code(self, found: Import) -> bool:
+        """A comment is blank in `code`, and a long string has lost its line breaks."""
+        before = slice(found.start - 1, found.start)
+        lost_its_line = self.text[before] == "\n" != self.code[before]
+        return not (lost_its_line or self.code[found.start : found.end].isspace())
 
     @cached_property
-    def statements(self) -> list[Statement]:
-        """Imports that bind names are left out, so that importing a name does not count as using it."""
-        code = blanked(self.code, ((found.start, found.end) for found in self.imports if found.names))
-        starts = sorted({0, *self.language.statement_starts(code)})
-        texts = [code[start:end] for start, end in zip(starts, [*starts[1:], len(code)], strict=True)]
-        defined = [frozenset(self.language.defined_by(text)) for text in texts]
-        own = set[str]().union(*defined)
-        return [
-            Statement(start, text, names | own.intersection(_RECEIVER.findall(f"\n{text}")))
-            for start, text, names in zip(starts, texts, defined, strict=True)
-        ]
+    def _defined(self) -> set[str]:
+        texts = (self._body[start:end] for start, end in pairwise(self._bounds))
+        return {name for text in texts for name in self.language.defined_by(text)}
 
     @cached_property
     def names(self) -> set[str]:
-        defined = {name for statement in self.statements for name in statement.defines}
-        return defined.union(*(found.names for found in self.imports))
+        return self._defined.union(*(found.names for found in self.imports))
 
     def users(self, name: str) -> list[Statement]:
         """The statements that mention a name."""
-        return [each for each in self.statements if name in each.text and name in each.words]
+        users, offset = [], self._body.find(name)
+        while offset >= 0:
+            if (word := _WORD.match(self._body, offset)) and word[0] == name:
+                users.append(self.statement_at(offset))
+            offset = self._body.find(name, offset + 1)
+        return list(dict.fromkeys(users))
 
     def statement_at(self, offset: int) -> Statement:
-        return self.statements[bisect_right(self.statements, offset, key=lambda each: each.start) - 1]
+        index = bisect_right(self._bounds, offset)
+        if index not in self._statements:
+            start, end = self._bounds[index - 1 : index + 1]
+            text = self._body[start:end]
+            receivers = (name for name in _RECEIVER.findall(f"\n{text}") if name in self._defined)
+            defines = frozenset([*self.language.defined_by(text), *receivers])
+            self._statements[index] = Statement(start, text, defines)
+        return self._statements[index]
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -126,14 +138,10 @@ class Source:
         return value
 
 
-def blank(text: str) -> str:
-    return "\n".join(" " * len(line) for line in text.split("\n"))
-
-
 def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
     parts, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
-            parts += [text[done:start], blank(text[start:end])]
+            parts += [text[done:start], " " * (end - start)]
             done = end
     return "".join(parts) + text[done:]

@@ -24,13 +24,13 @@ class Mark(Generic[About]):
     """The names that carry the mark. Default: the statement at `offset` does."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, slots=True)
 class Trail(Generic[About]):
     """The files that lead from a name to a mark."""
 
     mark: Mark[About]
     path: str
-    rest: "Trail[About] | None" = field(default=None, repr=False, compare=False)
+    rest: "Trail[About] | None" = field(default=None, repr=False)
 
     def files(self) -> Iterator[str]:
         trail: Trail[About] | None = self
@@ -76,12 +76,9 @@ class Spread(Generic[About]):
 
     def _import(self, path: str, target: str) -> None:
         for imported, found in self.graph.local[path]:
-            if imported == target:
+            if imported == target and self.graph.is_code(path, found):
                 for names, trail in list(self._carried(path, target, found)):
-                    if self.graph.is_code(path, found):
-                        self._take(
-                            self.graph.source(path), names, found.start, Trail(trail.mark, path, trail)
-                        )
+                    self._take(self.graph.source(path), names, found.start, Trail(trail.mark, path, trail))
 
     def _carried(self, path: str, target: str, found: Import) -> Iterator[tuple[list[str], Trail[About]]]:
         """The local names by which an import brings a mark along."""
@@ -93,6 +90,8 @@ class Spread(Generic[About]):
         if not found.names and (trail := self._whole(target)):
             yield [], trail
         for local, name in found.names.items():
+            if local in self.names[path]:
+                continue
             if local == WHOLE:
                 yield from (([each], trail) for each, trail in self.names[target].items())
             elif name != WHOLE:
@@ -105,9 +104,10 @@ class Spread(Generic[About]):
         return next(iter(self.statements[target].values() or self.names[target].values()), None)
 
     def _named(self, target: str, name: str) -> Trail[About] | None:
-        known = self.graph.source(target).names
         # A name that we cannot find in its module may be any of it, unless an `import *` supplies it.
-        return self.names[target].get(name) or (None if known & {name, WHOLE} else self._whole(target))
+        if name in self.names[target] or self.graph.source(target).names & {name, WHOLE}:
+            return self.names[target].get(name)
+        return self._whole(target)
 
     def _through_module(self, path: str, target: str, local: str) -> Trail[About] | None:
         """`llm.slugify(...)` uses one name of the module; a bare `llm` may use any."""

@@ -20,6 +20,8 @@ _REQUIREMENTS = [
         f"requirements/{kind}.txt",
     )
 ]
+# Not the title of its settings: [pytest], [tool.pytest.ini_options].
+_NEEDS_PYTEST = re.compile(r"(?<![\[.])pytest")
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 
 # By lock file: the manager, how it installs, and how it starts a program of the project.
@@ -86,47 +88,43 @@ def _python(scan: Scan, test: str) -> Recipe:
     declared = "".join(repo.text(join(project, name)) for name in (*_PYTHON_MANIFESTS, *_REQUIREMENTS))
     text = repo.text(test)
     runner = "unittest" if "TestCase" in text and "pytest" not in text + declared else "pytest"
-    manager, install, start = _python_manager(
-        repo, test, project, runner == "pytest" and "pytest" not in declared
-    )
+    add_pytest = runner == "pytest" and not _NEEDS_PYTEST.search(declared)
+    install, start, has_project = _python_manager(repo, test, project, add_pytest)
     run = f"{start}python -m {runner} {'-q ' * (runner == 'pytest')}{_argument(test, project)}"
-    if manager is None and any(
-        path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test)
-    ):
+    in_src = any(path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test))
+    if in_src and not has_project:
         run = f"PYTHONPATH=src {run}"
     return Recipe(_within(scan, project, run), install and _within(scan, project, install))
 
 
-def _python_manager(
-    repo: Repo, test: str, project: str, add_pytest: bool
-) -> tuple[str | None, str | None, str]:
-    """The manager, its install command, and what goes before `python`."""
+def _python_manager(repo: Repo, test: str, project: str, add_pytest: bool) -> tuple[str | None, str, bool]:
+    """The install command, what goes before `python`, and whether the project itself gets installed."""
     settings = _toml(repo.text(join(project, "pyproject.toml")))
-    extras = [name for name in _TEST_GROUPS if name in section(settings, "project", "optional-dependencies")][
-        :1
-    ]
+    optional = section(settings, "project", "optional-dependencies")
+    extras = [name for name in _TEST_GROUPS if name in optional]
     groups = [name for name in _TEST_GROUPS if name in section(settings, "dependency-groups")]
     if repo.nearest(test, "uv.lock"):
         flags = [*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)]
         start = f"uv run --no-sync {'--with pytest ' * add_pytest}"
-        return "uv", f"uv sync --frozen --inexact{''.join(flags)}", start
-    if section(settings, "tool", "poetry"):
-        return "poetry", "poetry install --no-interaction", "poetry run "
+        return f"uv sync --frozen --inexact{''.join(flags)}", start, "build-system" in settings
+    if section(settings, "tool", "poetry") or join(project, "poetry.lock") in repo.files:
+        # Poetry fails on an app that has no package of the project's name.
+        flags = [f" --extras {name}" for name in extras]
+        return f"poetry install --no-interaction --no-root{''.join(flags)}", "poetry run ", False
     if join(project, "Pipfile") in repo.files:
-        return "pipenv", "pipenv install --dev", "pipenv run "
+        return "pipenv install --dev", "pipenv run ", False
     lists = [name for name in ("requirements.txt", *_REQUIREMENTS) if join(project, name) in repo.files]
     wanted = [f"-r {name}" for name in lists]
     for group in groups:
         wanted += _requirements(section(settings, "dependency-groups")[group])
-    if _is_installable(repo, project, settings):
+    if installable := _is_installable(repo, project, settings):
         wanted.append(f"-e '.[{','.join(extras)}]'" if extras else "-e .")
     else:
         wanted += _requirements(section(settings, "project").get("dependencies"))
         for extra in extras:
-            wanted += _requirements(section(settings, "project", "optional-dependencies")[extra])
-    if not wanted:
-        return None, None, ""
-    return "pip", f"pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}", ""
+            wanted += _requirements(optional[extra])
+    install = f"pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}"
+    return install if wanted else None, "", installable
 
 
 def _is_installable(repo: Repo, project: str, settings: dict[str, Any]) -> bool:

@@ -99,7 +99,7 @@ class RoutesStep(ListStep):
             if price
             else "no price" * (choice in self._prices)
         )
-        own = "the agent's own login" if choice.route == "native" else "the model that your code asks for"
+        own = "the agent's own login" if choice.route == "native" else "your code's own model"
         model_width = min(self.app.size.width, _WIDEST) - self._route_width - _PRICE_WIDTH - 6
         columns = [plain(choice.model or own), plain(choice.route, "dim")]
         for column, width in zip(columns, (model_width, self._route_width), strict=True):
