@@ -1,5 +1,6 @@
 """`canaryone report`, and the printing of a result for every command that has one."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,9 @@ def command(
 
     if as_json and markdown:
         raise click.UsageError("--json and --markdown both print on stdout. Choose one.")
+    # A large run is many objects that all stay in use, so looking for garbage only takes time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     run = named_run(name, config)
     manifest = run.manifest()
     if reprice:

@@ -14,6 +14,8 @@ _FOR_NO_REPEATS = 15
 _FOR_PACE = FULL - _FOR_NO_REPEATS
 # Good work has dead ends, so it may take this many times its useful replies before pace costs anything.
 _PACE_ALLOWANCE = 1.5
+# The replies that a task can need, set high: a conversation's own, and more for each request and each change.
+_NEED, _NEED_PER_REQUEST, _NEED_PER_HUNK = 18, 2, 10
 # What differs between two runs of one command: a timing, and the id that Codex gives each piece of output.
 _INCIDENTAL = re.compile(r"\b\d+\.\d+ ?(?:ms|s|seconds)\b|\AChunk ID: \w+")
 
@@ -91,29 +93,38 @@ def _canonical(arguments: str) -> Hashable:
         return arguments
 
 
-def efficiency(transcript: Transcript) -> Part:
-    """Length alone costs nothing here: the trial's cost already counts it."""
+def efficiency(transcript: Transcript, diff: str = "") -> Part:
     repeats: Counter[str] = Counter()
-    useful = 0
+    useful = excess = 0
+    hunks = diff.count("\n@@ ")
     for thread in transcript.threads:
         progress = _Progress()
         for reply in thread.replies():
             progress.follow(reply)
         repeats += progress.repeats
         useful += progress.useful
-    replies = list(transcript.replies())
-    calls = sum(len(reply.tool_uses) for reply in replies)
+        excess += max(0, len(thread.replies()) - _need(thread, hunks))
+    replies = sum(1 for _ in transcript.replies())
+    calls = sum(len(reply.tool_uses) for reply in transcript.replies())
     points = _FOR_NO_REPEATS * max(0, 1 - 2 * repeats.total() / max(calls, 1))
-    points += _FOR_PACE * min(1, _PACE_ALLOWANCE * useful / len(replies))
-    evidence = f"{useful} of {_count(len(replies), 'reply', 'replies')} brought something new"
+    points += _FOR_PACE * min(_PACE_ALLOWANCE * useful, replies - excess) / replies
+    evidence = [f"{useful} of {_count(replies, 'reply', 'replies')} brought something new"]
+    if excess:
+        evidence.append(f"{excess} went beyond what the task could need")
     if repeats:
-        worst = repeats.most_common(1)[0][0]
-        evidence += (
-            f"; {repeats.total()} of {calls} tool calls were repeats with the same result, mostly {worst}"
+        [(worst, _)] = repeats.most_common(1)
+        evidence.append(
+            f"{repeats.total()} of {calls} tool calls were repeats with the same result, mostly {worst}"
         )
     elif calls:
-        evidence += "; no tool call was repeated"
-    return Part(points=round(points, 1), evidence=f"{evidence}.")
+        evidence.append("no tool call was repeated")
+    return Part(points=round(points, 1), evidence="; ".join(evidence) + ".")
+
+
+def _need(thread: Thread, hunks: int) -> int:
+    """From this trial alone, so that no score depends on which other trials ran."""
+    requests = sum(turn.role == "user" for turn in thread.turns)
+    return _NEED + _NEED_PER_REQUEST * requests + _NEED_PER_HUNK * hunks
 
 
 def _count(number: int, one: str, many: str = "") -> str:

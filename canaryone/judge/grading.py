@@ -35,7 +35,7 @@ async def grade(evidence: Evidence, ask: Ask) -> Score:
             action=computed.action(transcript),
             grounding=grounding,
             verification=verification,
-            efficiency=computed.efficiency(transcript),
+            efficiency=computed.efficiency(transcript, evidence.diff),
             narrated=computed.narrated(transcript),
         )
     )

@@ -63,7 +63,7 @@ def write_report(run: RunFolder, result: Result, trials: Sequence[Trial]) -> Non
     from canaryone.report.html import render_html
 
     write_atomically(run.result, render_json(result).encode() + b"\n")
-    write_atomically(run.report, render_html(run, result, trials).encode())
+    write_atomically(run.report, render_html(run, result, trials))
 
 
 def _interrupted(manifest: Manifest, trials: Sequence[Trial]) -> Conclusion:

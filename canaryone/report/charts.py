@@ -147,6 +147,11 @@ def trend(values: Sequence[float | None], top: float | None = None) -> list[tupl
     ]
 
 
+def pass_rates(points: Sequence[HistoryPoint]) -> list[float | None]:
+    intervals = (point.figures.pass_rate.interval for point in points)
+    return [interval.estimate if interval else None for interval in intervals]
+
+
 def history_by_lane(result: Result) -> dict[str, list[HistoryPoint]]:
     """Oldest first."""
     lanes: dict[str, list[HistoryPoint]] = {}

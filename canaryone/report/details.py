@@ -4,14 +4,16 @@ A text is stored once, however many trials hold it. Each trial may add only its 
 page; past that, its longest texts lose their middles.
 """
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+import orjson
+from pydantic import TypeAdapter, ValidationError
 
-from canaryone.judge.transcript import Transcript
+from canaryone.judge.transcript import Transcript, Turn
 from canaryone.proxy.call import Call
 from canaryone.report import words
 from canaryone.store.records import Trial
@@ -29,6 +31,8 @@ MOST_ROWS = 500
 """Of a trial's turns, and of its calls."""
 MOST_PARAGRAPHS = 200
 
+_TURNS = TypeAdapter(list[Turn])
+
 
 def trial_details(run: RunFolder, trials: Sequence[Trial]) -> dict[str, Any]:
     """`{"stored": N}` anywhere in `trials` stands for `texts[N]`."""
@@ -41,7 +45,7 @@ def trial_details(run: RunFolder, trials: Sequence[Trial]) -> dict[str, Any]:
         share = max(LEAST_SHARE, (PAGE_TEXT - texts.size) * WEIGHTS[trial.status] // weight_left)
         weight_left -= WEIGHTS[trial.status]
         details[trial.id] = texts.pack(_evidence(run, trial, rows), share)
-    return {"texts": list(texts.numbers), "trials": details}
+    return {"texts": _finished(list(texts.numbers)), "trials": details}
 
 
 class _Texts:
@@ -49,38 +53,41 @@ class _Texts:
         self.numbers: dict[str, int] = {}
         self.size = 0
 
-    def pack(self, evidence: dict[str, Any], share: int) -> Any:
-        lengths = [len(text) for text in set(_long_texts(evidence)) if text not in self.numbers]
-        cap = LONGEST_TEXT
+    def pack(self, evidence: dict[str, Any], share: int) -> orjson.Fragment:
+        places = _long_texts(evidence)
+        lengths = [len(text) for text in {text for _, _, text in places} if text not in self.numbers]
+        cap = min(LONGEST_TEXT, max(lengths, default=0))
         while cap > 2 * SHORTEST_CUT and sum(min(length, cap) for length in lengths) > share:
             cap //= 2
-        return self._packed(evidence, cap)
+        for holder, key, text in places:
+            holder[key] = {"stored": self._number(text, cap)}
+        return _finished(evidence)
 
-    def _packed(self, value: Any, cap: int) -> Any:
-        if isinstance(value, dict):
-            return {key: self._packed(item, cap) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._packed(item, cap) for item in value]
-        if not isinstance(value, str) or len(value) <= SHORTEST_CUT:
-            return value
-        if len(value) > cap and value not in self.numbers:
-            value = _without_middle(value[: cap // 2], value[-cap // 2 :])
-        if value not in self.numbers:
-            self.numbers[value] = len(self.numbers)
-            self.size += len(value)
-        return {"stored": self.numbers[value]}
+    def _number(self, text: str, cap: int) -> int:
+        if len(text) > cap and text not in self.numbers:
+            text = _without_middle(text[: cap // 2], text[-cap // 2 :])
+        if text not in self.numbers:
+            self.numbers[text] = len(self.numbers)
+            self.size += len(text)
+        return self.numbers[text]
 
 
-def _long_texts(value: Any) -> Iterator[str]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item
-        elif isinstance(item, str) and len(item) > SHORTEST_CUT:
-            yield item
+def _finished(value: object) -> orjson.Fragment:
+    """In ASCII, which a browser reads faster."""
+    return orjson.Fragment(json.dumps(value, separators=(",", ":"), check_circular=False))
+
+
+def _long_texts(evidence: dict[str, Any]) -> list[tuple[Any, Any, str]]:
+    """Each with the dict or list that holds it, and its key there."""
+    found, holders = [], list[Any]([evidence])
+    for holder in holders:
+        for key, value in holder.items() if type(holder) is dict else enumerate(holder):
+            if type(value) is str:
+                if len(value) > SHORTEST_CUT:
+                    found.append((holder, key, value))
+            elif type(value) in (dict, list):
+                holders.append(value)
+    return found
 
 
 def _without_middle(start: str, end: str) -> str:
@@ -170,7 +177,7 @@ def _conversation(path: Path, most_turns: int) -> dict[str, Any]:
                 # Trials' system prompts often differ only in a folder or a date, and share the rest.
                 "system": transcript.system_of(thread).split("\n\n", MOST_PARAGRAPHS),
                 "tools": ", ".join(thread.tools),
-                "turns": [turn.model_dump(exclude_defaults=True) for turn in turns],
+                "turns": _TURNS.dump_python(turns, exclude_defaults=True),
                 "skipped": len(thread.turns) - len(turns),
             }
         )

@@ -29,7 +29,7 @@ LONGEST_TEXT = 2000
 LONGEST_REASON = 160
 
 
-def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
+def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> bytes:
     style, script = _joined(STYLES), _joined(SCRIPTS)
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
@@ -45,7 +45,7 @@ def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
         words=words, tables=tables, findings=findings, charts=charts, quality=ranking.quality
     )
     troubled = findings.troubled(result)
-    return environment.get_template("page.html").render(
+    pieces = environment.get_template("page.html").generate(
         result=result,
         version=__version__,
         started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(result.started_at)),
@@ -61,6 +61,7 @@ def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> str:
         rows=_embedded(_trial_rows(result)),
         details=_embedded(trial_details(run, trials) | {"tasks": _task_texts(result)}),
     )
+    return b"".join(piece.encode() for piece in pieces)
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ MOST_FINDINGS = 15
 LONGEST_ITEM = 1500
 LONGEST_ENTRY = 120
 
-ICONS = {"pass": "✅", "done": "✅", "warn": "⚠️", "fail": "❌", "incomplete": "⏸️"}
+ICONS = {"pass": "✅", "done": "📊", "warn": "⚠️", "fail": "❌", "incomplete": "⏸️"}
 TRIMMED = "_Trimmed to fit. The HTML report has the rest._"
 
 _PLAIN_WORD = re.compile(

@@ -118,8 +118,8 @@ def _tokens_per_trial(by_task: TrialsByTask) -> float | None:
     """Tasks weigh equally, as in the cost per trial that this is set beside."""
     means = []
     for trials in filter(None, map(_counted, by_task.values())):
-        spends = [trial.spend for trial in trials]
-        known = [s.input_tokens + (s.output_tokens or 0) for s in spends if s.input_tokens is not None]
+        counts = ((trial.spend.input_tokens, trial.spend.output_tokens) for trial in trials)
+        known = [sent + got for sent, got in counts if sent is not None and got is not None]
         if not known:
             return None
         means.append(fmean(known))

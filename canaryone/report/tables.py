@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from canaryone.judge.score import WARN_BELOW
 from canaryone.report import words
-from canaryone.report.result import CellResult, LaneResult, Percentiles, Result, Standing
+from canaryone.report.result import CellResult, LaneResult, Percentiles, Result, Standing, Traffic
 from canaryone.report.standings import severity
 
-SIGNS = {"pass": "✓", "done": "✓", "warn": "⚠", "fail": "✗", "flaky": "~", "incomplete": "?", "error": "!"}
+SIGNS = {"pass": "✓", "done": "●", "warn": "⚠", "fail": "✗", "flaky": "~", "incomplete": "?", "error": "!"}
 _COUNTS = {"pass": "all passed", "flaky": "some passed", "fail": "none passed", "incomplete": "incomplete"}
 
 
@@ -20,7 +20,7 @@ class Column:
     literal: bool = False
     """Its text is the user's or a provider's."""
     aside: bool = False
-    """Where the table is too wide, a name moves under its row, and a figure is left for `--verbose`."""
+    """Where a terminal is too narrow, a name moves under its row, and a figure is left for `--verbose`."""
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,32 @@ class Table:
         kept = [
             i for i in range(len(self.columns)) if any(row.texts[i] != words.NOTHING for row in self.rows)
         ]
-        rows = [Row([row.texts[i] for i in kept], row.verdict, row.nested) for row in self.rows]
-        return Table(self.title, [self.columns[i] for i in kept], rows, self.footnotes)
+        rows = [replace(row, texts=[row.texts[i] for i in kept]) for row in self.rows]
+        return replace(self, columns=[self.columns[i] for i in kept], rows=rows)
+
+
+def _numeric(*titles: str, aside: bool = False) -> list[Column]:
+    return [Column(title, numeric=True, aside=aside) for title in titles]
 
 
 _FIGURES = [
-    Column(title, numeric=True, aside=title == "errors")
-    for title in ("passes", "errors", "$/pass", "judge", "weighted $/pass")
+    *_numeric("passes"),
+    *_numeric("errors", aside=True),
+    *_numeric("$/pass", "judge", "weighted $/pass"),
 ]
+_INTERVALS = "Ranges are 95% intervals, and a lane weighs its tasks equally."
 
 
 def verdict_word(result: Result, verdict: str) -> str:
     return verdict if result.compared else _COUNTS[verdict]
 
 
+def doubtful(score: float | None, narrated_passes: int) -> bool:
+    return narrated_passes > 0 or (score is not None and score < WARN_BELOW)
+
+
 def judge_text(score: float | None, narrated_passes: int) -> str:
-    doubtful = narrated_passes or (score is not None and score < WARN_BELOW)
-    return words.score(score) + (" ⚠" if doubtful else "")
+    return words.score(score) + (" ⚠" if doubtful(score, narrated_passes) else "")
 
 
 def model_of(lane: LaneResult) -> str:
@@ -74,15 +83,15 @@ def provider_of(lane: LaneResult) -> str:
     return f"{hosts} ⚠" if lane.traffic.mixed_hosts else lane.provider or hosts or words.NOTHING
 
 
-def per_pass(standing: Standing, decimals: int | None = None) -> tuple[str, str]:
+def per_pass(standing: Standing, decimals: int) -> tuple[str, str]:
     """Plain, then weighted."""
     if not standing.passes:
         return ("no pass", "no pass") if standing.runs else (words.NOTHING, words.NOTHING)
     return words.usd(standing.usd_per_pass, decimals), words.usd(standing.weighted_usd_per_pass, decimals)
 
 
-def lane_decimals(result: Result) -> int:
-    return words.usd_decimals(lane.usd_per_pass for lane in result.lanes)
+def cost_decimals(standings: Sequence[Standing]) -> int:
+    return words.usd_decimals(standing.usd_per_pass for standing in standings)
 
 
 def leaderboard(result: Result) -> Table:
@@ -91,23 +100,23 @@ def leaderboard(result: Result) -> Table:
         *(Column(title, literal=True, aside=True) for title in ("model", "provider", "router")),
         *_FIGURES,
     ]
-    decimals = lane_decimals(result)
+    decimals = cost_decimals(result.lanes)
     rows = [
         Row(
             [
                 lane.lane,
                 model_of(lane),
                 provider_of(lane),
-                lane.router or words.NOTHING,
+                lane.router or "no router",
                 *_figures(lane, decimals),
             ]
         )
         for lane in result.lanes
     ]
-    return Table("Lanes", columns, rows)
+    return Table("Lanes", columns, rows, [_INTERVALS]).without_empty_columns()
 
 
-def _figures(standing: Standing, decimals: int | None = None) -> list[str]:
+def _figures(standing: Standing, decimals: int) -> list[str]:
     plain, weighted = per_pass(standing, decimals)
     judge = judge_text(standing.judge, standing.narrated)
     return [words.rate(standing.rate), _nonzero(standing.errors), plain, judge, weighted]
@@ -118,30 +127,24 @@ def verdicts(result: Result, most_cells: int | None) -> Table:
     shown: dict[str, list[CellResult]] = defaultdict(list)
     for cell in result.cells[:most_cells]:
         shown[cell.lane].append(cell)
-    rows = []
-    for lane in sorted(result.lanes, key=severity):
-        rows.append(_verdict_row(result, lane.lane, lane))
-        rows += [_verdict_row(result, cell.task, cell) for cell in shown[lane.lane]]
-    figures = _FIGURES
+    listed = [each for lane in sorted(result.lanes, key=severity) for each in (lane, *shown[lane.lane])]
+    decimals = cost_decimals(listed)
+    rows = [_verdict_row(result, standing, decimals) for standing in listed]
+    name = Column("lane / task", literal=True)
     if result.compared:
-        figures = [Column(title, numeric=True) for title in ("snapshot", "now")]
-        figures += [Column(title, numeric=True, aside=True) for title in ("catches", "cost", "errors")]
-    columns = [
-        Column("lane / task", literal=True),
-        Column("verdict" if result.compared else "result"),
-        *figures,
-    ]
-    table = Table(
-        "Snapshot against now" if result.compared else "Tasks", columns, rows
-    ).without_empty_columns()
-    footnotes = [*_left_out(result, most_cells), *_legend(result, table)]
-    return Table(table.title, table.columns, table.rows, footnotes)
+        figures = [*_numeric("snapshot", "now"), *_numeric("cost", "catches", "errors", aside=True)]
+        table = Table("Snapshot against now", [name, Column("verdict"), *figures], rows)
+    else:
+        table = Table("Tasks", [name, Column("result"), *_FIGURES], rows)
+    table = table.without_empty_columns()
+    return replace(table, footnotes=[*_left_out(result, most_cells), *_legend(result, table)])
 
 
-def _verdict_row(result: Result, name: str, standing: Standing) -> Row:
-    figures = _against_snapshot(standing) if result.compared else _figures(standing)
+def _verdict_row(result: Result, standing: Standing, decimals: int) -> Row:
+    task = standing.task if isinstance(standing, CellResult) else None
+    figures = _against_snapshot(standing) if result.compared else _figures(standing, decimals)
     verdict = f"{SIGNS[standing.verdict]} {verdict_word(result, standing.verdict)}"
-    return Row([name, verdict, *figures], standing.verdict, isinstance(standing, CellResult))
+    return Row([task or standing.lane, verdict, *figures], standing.verdict, nested=bool(task))
 
 
 def _against_snapshot(standing: Standing) -> list[str]:
@@ -150,8 +153,8 @@ def _against_snapshot(standing: Standing) -> list[str]:
     return [
         before,
         words.rate(standing.rate),
-        catches(standing),
         cost_change(standing),
+        catches(standing),
         _nonzero(standing.errors),
     ]
 
@@ -177,9 +180,9 @@ def _left_out(result: Result, most_cells: int | None) -> list[str]:
 def _legend(result: Result, table: Table) -> list[str]:
     titles = [column.title for column in table.columns]
     meanings = {
-        "Ranges are 95% intervals, and a lane weighs its tasks equally.": "now" in titles,
-        "Catches is the smallest fall that this run would probably have caught.": "catches" in titles,
+        _INTERVALS: "now" in titles,
         "Cost is weighted $/pass from a cold cache, now ÷ snapshot.": "cost" in titles,
+        "Catches is the smallest fall that this run would probably have caught.": "catches" in titles,
         "Flaky means that its baseline is too weak to fail alone.": result.compared
         and any(row.verdict == "flaky" for row in table.rows),
     }
@@ -190,23 +193,18 @@ def _legend(result: Result, table: Table) -> list[str]:
 def speed(result: Result) -> Table:
     columns = [
         Column("lane", literal=True),
-        *(Column(title, numeric=True) for title in ("first text", "p95", "whole call", "p95")),
-        *(
-            Column(title, numeric=True, aside=True)
-            for title in (
-                "tokens in",
-                "tokens out",
-                "cached",
-                "calls",
-                "attempts",
-                "failed",
-                "truncated",
-                "no text",
-            )
-        ),
+        *_numeric("first text", "p95", "whole call", "p95", "tokens in", "tokens out", "cached"),
+        *_numeric("calls", "attempts", "failed", "truncated", "no text"),
     ]
     rows = [Row([lane.lane, *_speed_texts(lane)]) for lane in result.lanes if lane.traffic.calls]
-    return Table("Speed (median and p95 per call)", columns, rows).without_empty_columns()
+    puzzling = any(_text_seems_late(lane.traffic) for lane in result.lanes)
+    footnotes = ["First text leaves out calls with no text, such as quick tool calls."] if puzzling else []
+    return Table("Speed (median and p95 per call)", columns, rows, footnotes).without_empty_columns()
+
+
+def _text_seems_late(traffic: Traffic) -> bool:
+    first, whole = traffic.ttft_ms, traffic.total_ms
+    return bool(first and whole and (first.median > whole.median or first.p95 > whole.p95))
 
 
 def _speed_texts(lane: LaneResult) -> list[str]:
@@ -229,18 +227,16 @@ def _times(found: Percentiles | None) -> list[str]:
 
 def routes(result: Result) -> Table:
     columns = [
-        Column("family", literal=True, aside=True),
         Column("lane", literal=True),
-        Column("against", literal=True),
-        *(Column(title, numeric=True) for title in ("$/trial", "= price", "× tokens")),
-        *(Column(title, numeric=True, aside=True) for title in ("pass rate", "judge", "first text")),
+        *(Column(title, literal=True, aside=True) for title in ("against", "family")),
+        *_numeric("$/trial", "= price", "× tokens", "pass rate", "judge", "first text"),
     ]
     rows = [
         Row(
             [
-                gap.family,
                 gap.lane,
                 gap.against,
+                gap.family,
                 *map(words.times, (gap.cost_ratio, gap.price_ratio, gap.token_ratio)),
                 _signed(gap.pass_rate_delta, " pts", scale=100),
                 _signed(gap.judge_delta, ""),

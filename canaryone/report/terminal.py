@@ -3,25 +3,22 @@
 import os
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from canaryone.report import findings, tables, words
+from canaryone.report.layout import COLOURS, table_lines, wrap
 from canaryone.report.result import Result
-from canaryone.report.tables import SIGNS, Row, Table
+from canaryone.report.tables import SIGNS, Table
 from canaryone.store.run_folder import RunFolder
 
 MOST_CELLS = 12
 MOST_FINDINGS = 5
 MOST_ITEMS = 8
 LONGEST_ITEM = 1500
-LONGEST_ENTRY = 80
 UNLIMITED = 10_000
-
-COLOURS = {"pass": "green", "done": "green", "fail": "red", "warn": "yellow", "incomplete": "yellow"}
 
 
 def print_result(result: Result, verbose: bool = False) -> None:
@@ -29,7 +26,7 @@ def print_result(result: Result, verbose: bool = False) -> None:
 
 
 def print_table(table: Table) -> None:
-    _echo("\n".join(_Layout(True, _width()).table(table)))
+    _echo("\n".join(table_lines(table, _width())))
 
 
 def render_terminal(result: Result, verbose: bool = False, width: int = UNLIMITED) -> str:
@@ -48,80 +45,9 @@ def _echo(text: str) -> None:
     click.echo(text, color=False if plain else None)
 
 
-class _Layout:
-    def __init__(self, verbose: bool, width: int) -> None:
-        self.verbose, self.width = verbose, width
-
-    def items(self, title: str, texts: Sequence[str], bullet: str = "· ", dim: bool = False) -> Iterator[str]:
-        if texts:
-            yield click.style(title, bold=True)
-        for text in self.clipped(texts):
-            yield from (click.style(line, dim=dim or None) for line in self.wrap(text, f"  {bullet}"))
-
-    def clipped(self, texts: Sequence[str]) -> list[str]:
-        if self.verbose:
-            return list(texts)
-        shown = [words.safe(text, LONGEST_ITEM) for text in texts[:MOST_ITEMS]]
-        return [*shown, _more(len(texts) - MOST_ITEMS)] if len(texts) > MOST_ITEMS else shown
-
-    def wrap(self, text: str, lead: str = "") -> Iterator[str]:
-        lines = textwrap.wrap(
-            words.safe(text),
-            self.width,
-            initial_indent=lead,
-            subsequent_indent=" " * len(lead),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        return map(words.defuse, lines)
-
-    def table(self, table: Table) -> Iterator[str]:
-        if not table.rows:
-            return
-        table = table.without_empty_columns()
-        rows = [_entries(row) for row in table.rows]
-        header = [column.title for column in table.columns]
-        widths = [max(map(len, texts)) for texts in zip(header, *rows, strict=True)]
-        kept = self.fitting(table, widths)
-
-        def aligned(texts: Sequence[str]) -> list[str]:
-            return [(texts[i].rjust if table.columns[i].numeric else texts[i].ljust)(widths[i]) for i in kept]
-
-        if table.title:
-            yield click.style(table.title, bold=True)
-        yield click.style("  ".join(["", *aligned(header)]).rstrip(), dim=True)
-        for row, texts in zip(table.rows, rows, strict=True):
-            entries = aligned(texts)
-            if row.verdict:
-                entries[0] = click.style(entries[0], bold=not row.nested or None)
-                entries[1] = click.style(entries[1], fg=COLOURS.get(row.verdict))
-            yield "  ".join(["", *entries]).rstrip()
-            moved = [i for i in range(len(header)) if i not in kept and texts[i] != words.NOTHING]
-            aside = [texts[i] for i in moved if table.columns[i].literal]
-            aside += [
-                f"{header[i]} {texts[i]}" for i in moved if self.verbose and not table.columns[i].literal
-            ]
-            yield from (
-                click.style(x, dim=True) for x in self.wrap(" · ".join(aside), " " * (4 + 2 * row.nested))
-            )
-        for footnote in table.footnotes:
-            yield from (click.style(line, dim=True) for line in self.wrap(footnote, "  "))
-
-    def fitting(self, table: Table, widths: Sequence[int]) -> list[int]:
-        """The columns that stay in the row. Names leave it together, then figures from the right."""
-        kept = list(range(len(widths)))
-        movable = [i for i in kept if table.columns[i].aside]
-        names = [i for i in movable if table.columns[i].literal]
-        for moved in [names, *([i] for i in reversed(movable))]:
-            if sum(widths[i] + 2 for i in kept) > self.width:
-                kept = [i for i in kept if i not in moved]
-        return kept
-
-
-class _Page(_Layout):
+class _Page:
     def __init__(self, result: Result, verbose: bool, width: int) -> None:
-        super().__init__(verbose, width)
-        self.result = result
+        self.result, self.verbose, self.width = result, verbose, width
 
     def blocks(self) -> Iterator[Iterator[str]]:
         result = self.result
@@ -171,10 +97,23 @@ class _Page(_Layout):
         if len(shown) < len(troubled):
             yield f"  {_more(len(troubled) - len(shown))}"
 
+    def table(self, table: Table) -> Iterator[str]:
+        return table_lines(table, self.width, self.verbose)
 
-def _entries(row: Row) -> list[str]:
-    first, *rest = (words.safe(text, LONGEST_ENTRY) for text in row.texts)
-    return [f"  {first}" if row.nested else first, *rest]
+    def items(self, title: str, texts: Sequence[str], bullet: str = "· ", dim: bool = False) -> Iterator[str]:
+        if texts:
+            yield click.style(title, bold=True)
+        for text in self.clipped(texts):
+            yield from (click.style(line, dim=dim or None) for line in self.wrap(text, f"  {bullet}"))
+
+    def clipped(self, texts: Sequence[str]) -> list[str]:
+        if self.verbose:
+            return list(texts)
+        shown = [words.safe(text, LONGEST_ITEM) for text in texts[:MOST_ITEMS]]
+        return [*shown, _more(len(texts) - MOST_ITEMS)] if len(texts) > MOST_ITEMS else shown
+
+    def wrap(self, text: str, lead: str = "") -> Iterator[str]:
+        return wrap(text, self.width, lead)
 
 
 def _more(number: int) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from canaryone.gate import Interval, Rate
+from canaryone.judge.score import WARN_BELOW
 
 UNKNOWN = "unknown"
 NOTHING = "–"
@@ -88,8 +89,10 @@ def times_range(ratio: Interval) -> str:
 
 
 def score(value: float | None) -> str:
+    if value is None:
+        return "unjudged"
     # Rounding up would show 49.6 as a 50 that is marked as under 50.
-    return "unjudged" if value is None else str(math.floor(value + 1e-9))
+    return str(min(round(value), WARN_BELOW - 1) if value < WARN_BELOW else round(value))
 
 
 def duration(seconds: float | None) -> str:

@@ -3,8 +3,8 @@ from support.conversations import Conversation
 from canaryone.judge.computed import action, efficiency, narrated
 
 
-def points(talk):
-    return action(talk.transcript).points, efficiency(talk.transcript).points
+def points(talk, diff=""):
+    return action(talk.transcript).points, efficiency(talk.transcript, diff).points
 
 
 def test_one_call_without_tools_scores_full():
@@ -45,7 +45,24 @@ def test_a_long_productive_session_scores_full():
     for number in range(25):
         talk.use(f"cat {number}.py", f"x = {number}").use(f"edit {number}.py", "ok")
         talk.use("pytest", "1 failed", failed=True)
-    assert points(talk.use("pytest", "all passed").say("Done.")) == (25, 25)
+    diff = "".join(f"--- a/{number}.py\n+++ b/{number}.py\n@@ -1 +1 @@\n-x\n+y\n" for number in range(25))
+    assert points(talk.use("pytest", "all passed").say("Done."), diff) == (25, 25)
+
+
+def test_turns_far_beyond_the_need_cost_pace_though_none_is_a_repeat():
+    talk = Conversation()
+    for number in range(49):
+        talk.use(f"cat {number}.py", f"x = {number}")
+    part = efficiency(talk.say("Done.").transcript)
+    assert part.points == 15 + 10 * 20 / 50
+    assert "30 went beyond" in part.evidence
+
+
+def test_a_long_chat_needs_its_turns():
+    talk = Conversation()
+    for number in range(30):
+        talk.use(f"order {number}", f"item {number}").say(f"It is item {number}.").hear("And the next?")
+    assert points(talk) == (25, 25)
 
 
 def test_a_loop_loses_most_of_its_efficiency():

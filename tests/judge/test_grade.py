@@ -104,7 +104,7 @@ async def test_an_outage_is_not_retried_on_top_of_the_proxy():
 
 async def test_a_judge_with_a_small_window_is_shown_less():
     judge = Judge(failure(400), GOOD)
-    assert (await grade(evidence(long_talk()), judge)).total == 80
+    assert (await grade(evidence(long_talk()), judge)).total == 80 - 7.5  # For its length.
     first, second = (len(body["messages"][-1]["content"]) for body in judge.bodies)
     assert second < first / 2
 

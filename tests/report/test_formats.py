@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support.runs import HOSTILE, StoredRun, hostile_run
+from support.runs import HOSTILE, StoredRun, call, hostile_run
 
 from canaryone.report import words
 from canaryone.report.html import render_html
@@ -86,7 +86,7 @@ def test_dollars(amount, text):
 
 def test_rounding_never_claims_all_or_none():
     assert [words.percent(share) for share in (0, 0.001, 0.999, 1)] == ["0%", "1%", "99%", "100%"]
-    assert words.score(49.9) == "49"
+    assert [words.score(score) for score in (27.9, 49.9, 50, 68.6)] == ["28", "49", "50", "69"]
 
 
 @given(st.text() | nasty_text)
@@ -193,11 +193,40 @@ def test_the_terminal_fits_eighty_columns_and_keeps_the_model(tmp_path, command)
     *lines, _path = plain(run.finish(), width=80).splitlines()
     assert max(map(len, lines)) <= 80
     wanted = (
-        ["10/10 (72–100%)", " pts"]
+        ["10/10 (72–100%)", "1.00×"]
         if command == "test"
         else ["moonshotai/kimi-k3 · baseten/fp8 · openrouter", "40 ⚠"]
     )
     assert all(text in "\n".join(lines) for text in wanted)
+
+
+@pytest.mark.parametrize("width", [64, 76, 80, 120])
+def test_long_lane_names_cost_no_figure_and_spill_over_no_edge(tmp_path, width):
+    run = StoredRun(tmp_path)
+    for lane, cost in (
+        ("kimi-k3-openrouter-baseten-fp8-us-east", 0.0472),
+        ("kimi-k3-vercel-fireworks", 0.09),
+    ):
+        calls = [call(cost_usd=cost, cache_read_tokens=370, attempts=7)]
+        run.lane(lane, family="kimi").add("a", lane, TEN, judge=69, calls=calls)
+    text = plain(run.finish(), width=width).partition("Report:")[0]
+    assert max(map(len, text.splitlines())) <= width
+    assert re.search(r"model\W+provider\W+router", text)
+    assert re.search(r"10/10 \(72–100%\) +\$0\.0472 +69 +\$0\.0684", text)
+    for figure in ("900 ms", "10.0k", "37%", " 70", "1.91×", "±0 ms"):
+        assert figure in text
+
+
+def test_first_text_later_than_the_whole_call_is_explained(tmp_path):
+    answer, tool = call(ttft_ms=800), call(ttft_ms=None, total_ms=100, tool_calls=1)
+    for calls, explained in (([answer], False), ([tool, tool, answer], True)):
+        result = StoredRun(tmp_path).add("a", "x", "P", calls=calls).finish()
+        assert ("leaves out calls with no text" in plain(result)) == explained
+
+
+def test_a_run_in_which_nothing_passed_gets_no_tick(tmp_path):
+    result = StoredRun(tmp_path).add("a", "x", "FF").finish()
+    assert not re.search("[✓✅]", plain(result) + render_markdown(result))
 
 
 @pytest.mark.parametrize(("command", "shard"), [("run", None), ("record", None), ("test", (1, 2))])
@@ -214,7 +243,7 @@ def test_every_format_shows_a_run_with_no_outcome(tmp_path, command, outcomes):
     run = StoredRun(tmp_path, command).add("a", "x", outcomes).add("a", "y", outcomes)
     result = run.finish(4, problems=["The key was refused."])
     texts = plain(result), render_markdown(result), render_junit(result).decode()
-    for text in (*texts, render_html(run.folder, result, run.trials)):
+    for text in (*texts, render_html(run.folder, result, run.trials).decode()):
         assert result.headline in text
         assert "The key was refused." in text
 

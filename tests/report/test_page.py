@@ -170,6 +170,21 @@ def test_nothing_spills_off_a_phone(visit, red):
     assert page.locator("#panes").evaluate("panes => panes.scrollWidth") <= 360
 
 
+def test_a_narrated_pass_shows_in_the_heatmap_beside_a_long_name_on_a_phone(visit, tmp_path):
+    run = StoredRun(tmp_path).add(
+        "a-task-with-a-very-long-name-" * 2, "x", "P", score=score(60, narrated=True)
+    )
+    cell = visit(run.page(), width=360).locator(".heatmap button")
+    expect(cell).to_have_text("1/1 judge 60 ⚠")
+    assert cell.bounding_box()["x"] < 250
+
+
+def test_a_snapshot_with_no_trials_has_an_unknown_pass_rate_in_the_history(tmp_path):
+    point = HistoryPoint(commit="a" * 40, date="2026-01-02", subject="s", lane="x", figures=figures({}))
+    page = StoredRun(tmp_path).add("a", "x", "P").page(history=[point])
+    assert "Pass rate</small><b>unknown</b>" in page.read_text()
+
+
 @pytest.mark.parametrize("command", ["test", "run"])
 def test_hostile_text_stays_text(visit, tmp_path, command):
     run, result = hostile_run(tmp_path, command)

@@ -245,6 +245,12 @@ def test_a_cost_gap_within_a_family_is_split_into_price_and_tokens(run):
     assert (gap.cost_ratio, gap.price_ratio, gap.token_ratio) == pytest.approx((6, 3, 2))
 
 
+def test_a_gap_is_not_split_when_output_tokens_are_unknown(run):
+    run.lane("near", family="k").lane("far", family="k").add("a", "near", TEN)
+    [gap] = run.add("a", "far", TEN, calls=[call(cost_usd=0.06, output_tokens=None)]).finish().families
+    assert (gap.cost_ratio, gap.price_ratio, gap.token_ratio) == (pytest.approx(6), None, None)
+
+
 def test_speed_leaves_out_failed_calls_and_names_silent_ones(run):
     calls = [call(ttft_ms=ms, cache_read_tokens=500) for ms in range(100, 201)]
     calls += [call(ttft_ms=None, tool_calls=1), call(ttft_ms=None, stop="length", attempts=3)]
