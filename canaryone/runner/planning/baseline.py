@@ -1,12 +1,16 @@
 """What `test` compares with: the working tree's snapshot, or that of a ref which the change cannot edit."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from canaryone.config import yaml_tree
-from canaryone.config.suite import FILE_NAMES, GateSettings, Suite, from_document
+from canaryone.config.lanes import Lane
+from canaryone.config.suite import GateSettings, Suite
+from canaryone.config.tasks import Task
 from canaryone.errors import UsageError
 from canaryone.gate import Cell
+from canaryone.runner.planning.ancestry import suite_at
+from canaryone.runner.planning.fingerprint import judge_identity
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.selection import listed, matching
 from canaryone.store.changes import changed_keys
@@ -14,18 +18,25 @@ from canaryone.store.snapshot import RecordedCell
 from canaryone.store.snapshot_files import cells_of, read_snapshots, read_snapshots_at
 from canaryone.workspace.checkout import Checkout
 
+Recorded = dict[Cell, RecordedCell]
+
 # Everything that decides whether a trial passed. A `run` task's command is its verifier.
 _VERIFYING = ("verify", "run", "protect", "hidden")
+_TO_ACCEPT = (
+    "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)"
+)
 
 
 @dataclass(frozen=True)
 class Baseline:
-    cells: dict[Cell, RecordedCell]
+    cells: Recorded
     gate: GateSettings
     commit: str | None = None
     """Where it was read, if not in the working tree."""
     notes: list[str] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
+    repriced: dict[str, Lane] = field(default_factory=dict)
+    """The base's version of each lane that has the same model at another price. Its price applies."""
 
 
 def load_baseline(
@@ -49,14 +60,6 @@ def load_baseline(
     return baseline
 
 
-def suite_at(checkout: Checkout, commit: str, suite: Suite) -> Suite | None:
-    """The config as it was at a commit; None if it did not exist yet."""
-    for name in (suite.path.name, *(FILE_NAMES if suite.path.name in FILE_NAMES else ())):
-        if (content := checkout.read(commit, suite.folder / name)) is not None:
-            return from_document(yaml_tree.parse(content, f"{name} at {commit[:8]}"), suite.folder / name)
-    return None
-
-
 def _against_base(
     own: Baseline, suite: Suite, cells: Sequence[Cell], options: Options, checkout: Checkout, commit: str
 ) -> Baseline:
@@ -64,59 +67,116 @@ def _against_base(
         base = suite_at(checkout, commit, suite)
         recorded = cells_of(read_snapshots_at(checkout, commit, base)) if base else {}
     except UsageError as error:
-        if not options.accept:
-            raise
-        return Baseline(own.cells, own.gate, accepted=[f"the base cannot be read: {error}"])
+        if options.accept:
+            return replace(own, accepted=[f"the base cannot be read: {error}"])
+        raise UsageError(f"{error}\nIf this change mends the base, {_TO_ACCEPT}.") from None
     if base is None:
-        return Baseline(
-            own.cells, own.gate, notes=["The config is new since the base, so its own snapshot is used."]
-        )
-
-    # The base's own tags count too, or a change could slip a task out of the selection.
-    guarded = {cell: recorded[cell] for cell in (*matching(base, options), *cells) if cell in recorded}
-    guarded = {cell: old for cell, old in guarded.items() if cell[0] in base.tasks}
-    evasions = list(_evasions(base, suite, guarded, cells))
-    settings = [
-        f"gate.{key} went from {getattr(base.config.gate, key)} to {getattr(own.gate, key)}"
-        for key in changed_keys(dict(base.config.gate), dict(own.gate))
-    ]
-    rerecorded = {cell: old for cell, old in guarded.items() if own.cells.get(cell, old) != old}
+        return replace(own, notes=["The config is new since the base, so its own snapshot is used."])
+    edits = _Edits(base, suite, options, cells, _guarded(base, recorded, cells, options))
     if options.accept:
-        again = [
-            f"{listed([c])} was recorded again: {_tally(old)}, now {_tally(own.cells[c])}"
-            for c, old in rerecorded.items()
-        ]
-        return Baseline(own.cells, own.gate, accepted=[*evasions, *settings, *again])
-    if evasions:
+        return replace(own, accepted=edits.accepted(own.cells))
+    if evasions := list(edits.evasions()):
         raise UsageError(
             f"This change cannot be compared with {options.baseline}: {'; '.join(evasions)}. "
-            "If that is intended, run `canaryone record`, commit the snapshot, "
-            "and add the label canaryone-accept (or pass --accept)."
+            f"If the branch is only behind, update it. If that is intended, {_TO_ACCEPT}."
         )
-    notes = [f"{setting}, but the base's value applies." for setting in settings]
-    if rerecorded:
-        notes.append(f"This change records {listed(rerecorded)} again, but the base's snapshot applies.")
-    if new := [cell for cell in own.cells if cell not in guarded]:
-        notes.append(f"New since the base, so compared with this change's own snapshot: {listed(new)}.")
-    merged = own.cells | guarded
-    return Baseline({cell: merged[cell] for cell in cells if cell in merged}, base.config.gate, commit, notes)
+    merged = own.cells | edits.guarded
+    return Baseline(
+        {cell: merged[cell] for cell in cells if cell in merged},
+        base.config.gate,
+        commit,
+        notes=list(edits.notes(own.cells)),
+        repriced={name: base.lanes[name] for name in edits.repriced(same_model=True)},
+    )
 
 
-def _evasions(
-    base: Suite, suite: Suite, guarded: Mapping[Cell, RecordedCell], cells: Sequence[Cell]
-) -> Iterator[str]:
-    """The edits after which a pass would no longer mean what it meant at the base."""
-    selected = set(cells)
-    if gone := [cell for cell in guarded if cell not in selected]:
-        yield f"{listed(gone, most=20)} was removed, renamed or left out by its tags"
-    kept = [cell for cell in guarded if cell in selected]
-    for name in dict.fromkeys(task for task, _ in kept):
-        before, now = base.tasks[name], suite.tasks[name]
-        if keys := [key for key in _VERIFYING if getattr(before, key) != getattr(now, key)]:
-            yield f"the verifiers of task {name} changed ({', '.join(keys)})"
-    for name in dict.fromkeys(lane for _, lane in kept):
-        if suite.lanes[name].simulated and not base.lanes[name].simulated:
-            yield f"lane {name} is now simulated"
+def _guarded(base: Suite, recorded: Recorded, cells: Sequence[Cell], options: Options) -> Recorded:
+    """The base's cells that this run answers for. Its tags count too, or a task could drop its own."""
+    tagged: list[Task | Lane] = [*base.tasks.values(), *base.lanes.values()]
+    # Tags that are all new selected nothing at the base.
+    ran = not options.tags or any(tag in options.tags for item in tagged for tag in item.tags)
+    wanted = [*(matching(base, options) if ran else ()), *cells]
+    return {cell: recorded[cell] for cell in wanted if cell in recorded and cell[0] in base.tasks}
+
+
+@dataclass(frozen=True)
+class _Edits:
+    """What a change did to the config and the snapshot."""
+
+    base: Suite
+    suite: Suite
+    options: Options
+    cells: Sequence[Cell]
+    guarded: Recorded
+
+    def evasions(self) -> Iterator[str]:
+        """The edits after which a pass would no longer mean what it meant at the base."""
+        selected = set(self.cells)
+        if gone := [cell for cell in self.guarded if cell not in selected]:
+            yield f"{listed(gone, most=20)} was removed, renamed or left out by its tags"
+        for name in dict.fromkeys(task for task, _ in self._kept):
+            before, now = self.base.tasks[name], self.suite.tasks[name]
+            if keys := [key for key in _VERIFYING if getattr(before, key) != getattr(now, key)]:
+                yield f"the verifiers of task {name} changed ({', '.join(keys)})"
+            if before.setup != now.setup:
+                yield f"task {name} starts from another `setup`"
+        for name, before_lane, lane in self._lanes():
+            if lane.simulated and not before_lane.simulated:
+                yield f"lane {name} is now simulated"
+        yield from self._judging()
+
+    def accepted(self, own: Recorded) -> list[str]:
+        again = [
+            f"{listed([cell])} was recorded again: {_tally(self.guarded[cell])}, now {_tally(own[cell])}"
+            for cell in self._recorded_again(own)
+        ]
+        return [*self.evasions(), *self._settings(), *again]
+
+    def notes(self, own: Recorded) -> Iterator[str]:
+        for setting in self._settings():
+            yield f"{setting}, but the base's value applies."
+        for name in self.repriced(same_model=False):
+            yield f"Lane {name} has another model and `price`. The check on cost trusts it: review it."
+        if again := self._recorded_again(own):
+            yield f"This change records {listed(again)} again, but the base's snapshot applies."
+        if new := [cell for cell in own if cell not in self.guarded]:
+            yield f"New since the base, so compared with this change's own snapshot: {listed(new)}."
+
+    def repriced(self, same_model: bool) -> list[str]:
+        return [
+            name
+            for name, before, now in self._lanes()
+            if before.price != now.price
+            and same_model == ((before.route, before.model) == (now.route, now.model))
+        ]
+
+    @cached_property
+    def _kept(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell in self.guarded]
+
+    def _lanes(self) -> Iterator[tuple[str, Lane, Lane]]:
+        for name in dict.fromkeys(lane for _, lane in self._kept):
+            yield name, self.base.lanes[name], self.suite.lanes[name]
+
+    def _judging(self) -> Iterator[str]:
+        """Scores count only under the judge that gave them. Having no judge at all is refused elsewhere."""
+        judged = {cell[1] for cell in self._kept if self.guarded[cell].fingerprint.judge}
+        before, now = judge_identity(self.base.config.judge), judge_identity(self.suite.config.judge)
+        if self.options.disable_judge or not (judged and before and now):
+            return
+        if before != now:
+            yield "the judge was replaced, so the base's scores would not count"
+        for name in sorted(judged):
+            if self.suite.lanes[name].native and not self.base.lanes[name].native:
+                yield f"lane {name} is now native, where nothing is judged"
+
+    def _settings(self) -> Iterator[str]:
+        before, now = dict(self.base.config.gate), dict(self.suite.config.gate)
+        yield from (f"gate.{key} went from {before[key]} to {now[key]}" for key in changed_keys(before, now))
+        yield from (f"the `price` of lane {name} changed" for name in self.repriced(same_model=True))
+
+    def _recorded_again(self, own: Recorded) -> list[Cell]:
+        return [cell for cell, old in self.guarded.items() if own.get(cell, old) != old]
 
 
 def _tally(cell: RecordedCell) -> str:
