@@ -3,29 +3,33 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from canaryone.errors import CanaryError
-from canaryone.gate import Cell, Outcome, decide
+from canaryone.gate import Cell, Outcome, Outcomes
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.selection import listed
 from canaryone.runner.rig import open_rig, workspaces_for
 from canaryone.runner.scheduling.budgets import Budgets
-from canaryone.runner.scheduling.demand import Fixed, Gated
+from canaryone.runner.scheduling.costs import LaneScale
+from canaryone.runner.scheduling.demand import Fixed
 from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.scheduling.performer import TrialPerformer
 from canaryone.runner.scheduling.scheduler import Scheduler
+from canaryone.runner.verdict.health import Health, health, looks
 from canaryone.runner.verdict.past import Past, Unrecoverable, past_of
 from canaryone.store.manifest import Blame, Conclusion
 from canaryone.store.run_folder import RunFolder
 
-# A rerun gets as many trials as it took to show the regression, within these limits.
-_FEWEST_RUNS, _MOST_RUNS = 6, 12
-
-Health = Literal["recovered", "broken", "unsure"]
 Suspect = tuple[Cell, ...]
 """Cells that failed together: one cell, or a lane whose cells failed only when pooled."""
+
+_WORDS: dict[Health, str] = {
+    "recovered": "is as good as recorded",
+    "broken": "fails too",
+    "unsure": "neither clearly recovers nor fails",
+}
 
 
 async def blame(
@@ -50,6 +54,14 @@ def _suspects(plan: Plan, conclusion: Conclusion) -> list[Suspect]:
     return [*((cell,) for cell in cells), *(tuple(c for c in plan.cells if c[1] == lane) for lane in pooled)]
 
 
+def _named(suspects: Sequence[Suspect]) -> str:
+    return listed([cell for suspect in suspects for cell in suspect])
+
+
+def _having(state: Health, found: Mapping[Suspect, Health]) -> list[Suspect]:
+    return [suspect for suspect in found if found[suspect] == state]
+
+
 @dataclass
 class _Inquiry:
     plan: Plan
@@ -58,100 +70,111 @@ class _Inquiry:
     budgets: Budgets
     observer: Observer
     reruns: int = 0
-    cut_short: str | None = None
+    halt: Halt | None = None
+    """Why the latest rerun could not finish."""
 
     def __post_init__(self) -> None:
         self.tested = Ledger(self.run.trials())
 
     async def conduct(self, conclusion: Conclusion) -> Blame:
-        cells = [cell for suspect in self.suspects for cell in suspect]
-        past = await asyncio.to_thread(past_of, self.plan, cells)
-        self.observer.stage(f"Blame: rerunning as of {past.commit[:8]}")
-        health = await self._rerun(past.plan, self.suspects)
-        then = f"With the files and config of {past.commit[:8]}"
-        if all(state == "broken" for state in health.values()):
-            explanation = f"{then}, {listed(cells)} fails too. The provider or the agent has drifted."
-            return Blame(cause="drift", explanation=explanation)
-        if not all(state == "recovered" for state in health.values()):
-            return Blame(cause="unclear", explanation=f"{then}, {self._mixed(health)}.")
-        files = await self._guilty_files(past)
-        if files:
-            detail = f"Putting back {' or '.join(files)} is enough to mend what it broke."
-        elif self.cut_short:
-            detail = f"The search for the file ended early: {self.cut_short}."
+        past = await asyncio.to_thread(past_of, self.plan, [c for suspect in self.suspects for c in suspect])
+        found = await self._rerun(f"rerunning as of {past.commit[:8]}", past.plan, self.suspects)
+        broken, recovered = _having("broken", found), _having("recovered", found)
+        states = (
+            f"{_named(some)} {word}" for state, word in _WORDS.items() if (some := _having(state, found))
+        )
+        seen = f"With the files and config of {past.commit[:8]}, {'; '.join(states)}."
+        if (broken and recovered) or len(broken or recovered) <= len(found) / 2:
+            why = f" The rerun could not finish: {self._halted}." if self.halt else ""
+            return Blame(cause="unclear", explanation=seen + why)
+        if recovered:
+            return await self._change(seen, past, recovered, conclusion)
+        if past.doubt:
+            return Blame(cause="unclear", explanation=f"{seen} That need not be drift: {past.doubt}.")
+        unless = ", unless code that was merged after the recording did it" if past.later_code else ""
+        return Blame(cause="drift", explanation=f"{seen} The provider or the agent has drifted{unless}.")
+
+    async def _change(self, seen: str, past: Past, suspects: list[Suspect], conclusion: Conclusion) -> Blame:
+        # After a false alarm or a provider's bad minute, putting back any file would seem to mend things.
+        control = await self._rerun("checking that the regression repeats", self.plan, suspects)
+        repeated = _having("broken", control)
+        if not (repeated or self._out_of_money):
+            explanation = f"{seen} But with today's files, the regression did not clearly repeat."
+            return Blame(cause="unclear", explanation=explanation)
+        if files := await self._guilty_files(past, repeated):
+            detail = f"Putting back {' and '.join(files)} mends it."
+        elif self._out_of_money:
+            detail = f"The search for the file ended early: {self._halted}."
         else:
             others = [change.text for change in conclusion.changes if change.kind != "file"]
             detail = (
                 f"No one context file explains it; look at {'; '.join(others) or 'the code that changed'}."
             )
-        explanation = f"{then}, {listed(cells)} is as good as recorded, so this change did it. {detail}"
-        return Blame(cause="change", files=files, explanation=explanation)
+        return Blame(cause="change", files=files, explanation=f"{seen} So this change did it. {detail}")
 
-    def _mixed(self, health: Mapping[Suspect, Health]) -> str:
-        if self.cut_short:
-            return f"the rerun could not finish: {self.cut_short}"
-        words = {
-            "recovered": "recovers",
-            "broken": "fails too",
-            "unsure": "neither clearly recovers nor fails",
-        }
-        groups = {state: [c for s, h in health.items() if h == state for c in s] for state in words}
-        return "; ".join(f"{listed(cells)} {words[state]}" for state, cells in groups.items() if cells)
-
-    async def _guilty_files(self, past: Past) -> list[str]:
-        guilty: list[str] = []
-        unexplained = list(self.suspects)
+    async def _guilty_files(self, past: Past, unexplained: list[Suspect]) -> list[str]:
+        guilty = []
         for name, old in past.files.items():
             suspects = [suspect for suspect in unexplained if old.cells.intersection(suspect)]
-            if not suspects or self.cut_short:
-                continue
-            self.observer.stage(f"Blame: putting back {name}")
-            health = await self._rerun(replace(self.plan, overlay={old.path: old.content}), suspects)
-            if mended := [suspect for suspect in suspects if health[suspect] == "recovered"]:
-                guilty.append(name)
-                unexplained = [suspect for suspect in unexplained if suspect not in mended]
+            if suspects and not self._out_of_money:
+                plan = replace(self.plan, overlay={old.path: old.content})
+                if mended := _having("recovered", await self._rerun(f"putting back {name}", plan, suspects)):
+                    guilty.append(name)
+                    unexplained = [suspect for suspect in unexplained if suspect not in mended]
         return guilty
 
-    async def _rerun(self, plan: Plan, suspects: Sequence[Suspect]) -> dict[Suspect, Health]:
-        places = {cell: range(self._runs(suspect)) for suspect in suspects for cell in suspect}
-        plan = replace(plan, cells=list(places))
+    @property
+    def _out_of_money(self) -> bool:
+        return self.halt is not None and self.halt.budget
+
+    @property
+    def _halted(self) -> str:
+        return self.halt.reason.rstrip(".") if self.halt else ""
+
+    async def _rerun(self, stage: str, plan: Plan, suspects: Sequence[Suspect]) -> dict[Suspect, Health]:
+        """Those that are still in doubt get more trials, up to their last look."""
+        self.observer.stage(f"Blame: {stage}")
         self.reruns += 1
+        plan = replace(plan, cells=[cell for suspect in suspects for cell in suspect])
         folder = RunFolder(self.run.path / "blame" / str(self.reruns))
         folder.path.mkdir(parents=True, exist_ok=True)
+        found: dict[Suspect, Health] = dict.fromkeys(suspects, "unsure")
         ledger = Ledger()
         async with (
             workspaces_for(plan) as workspaces,
             open_rig(plan, folder, workspaces, self.budgets, f"blame{self.reruns}") as rig,
         ):
-            scheduler = Scheduler(TrialPerformer(rig, None), Fixed(places), ledger, plan.jobs, Observer())
-            await scheduler.run()
-        self.cut_short = next((halt.reason.rstrip(".") for halt in scheduler.halted.values()), None)
-        return {suspect: self._health(plan, suspect, ledger) for suspect in suspects}
+            for look, sizes in enumerate(zip(*map(self._looks, suspects), strict=True)):
+                runs = {s: size for s, size in zip(suspects, sizes, strict=True) if found[s] == "unsure"}
+                wanted = Fixed({cell: range(runs[suspect]) for suspect in runs for cell in suspect})
+                scheduler = Scheduler(TrialPerformer(rig, None), wanted, ledger, plan.jobs, Observer())
+                await scheduler.run()
+                for suspect in runs:
+                    if all(len(ledger.runs[cell]) >= runs[suspect] for cell in suspect):
+                        found[suspect] = self._health(plan, suspect, ledger, first=look == 0)
+                self.halt = next(iter(scheduler.halted.values()), None)
+                if self.halt:
+                    break
+        return found
 
-    def _runs(self, suspect: Suspect) -> int:
-        tested = min(len(self.tested.runs[cell]) for cell in suspect)
-        return min(max(tested, -(-_FEWEST_RUNS // len(suspect)), 2), _MOST_RUNS)
+    def _looks(self, suspect: Suspect) -> list[int]:
+        return looks(len(suspect), min(len(self.tested.runs[cell]) for cell in suspect))
 
-    def _health(self, plan: Plan, suspect: Suspect, ledger: Ledger) -> Health:
-        """Recovered: no worse than recorded, and clearly better than what was just tested."""
-        if any(len(ledger.runs[cell]) < self._runs(suspect) for cell in suspect):
-            return "unsure"
-        rerun = Gated(replace(plan, cells=list(suspect)), suspect)
-        rerun.decide(ledger.runs)
-        if self._worse(rerun.baseline, rerun.current, strictly=False):
-            return "broken"
+    def _health(self, plan: Plan, suspect: Suspect, ledger: Ledger, first: bool) -> Health:
+        rerun = _scaled(plan, suspect, ledger)
         # Today's scale, so that both sides of the second comparison are priced alike.
-        today = replace(self.plan, cells=list(suspect))
-        again, tested = Gated(today, suspect), Gated(today, suspect)
-        again.decide(ledger.runs)
-        tested.decide(self.tested.runs)
-        if again.scales[suspect[0][1]].scale != tested.scales[suspect[0][1]].scale:
-            return "unsure"
-        return "recovered" if self._worse(again.current, tested.current, strictly=True) else "unsure"
+        again, tested = _scaled(self.plan, suspect, ledger), _scaled(self.plan, suspect, self.tested)
+        against_test = again.current, tested.current
+        if again.scale != tested.scale:
+            against_test = _passes(again.current), _passes(tested.current)
+        return health((rerun.baseline, rerun.current), against_test, self.plan.policy, first)
 
-    def _worse(
-        self, before: Mapping[Cell, list[Outcome]], now: Mapping[Cell, list[Outcome]], strictly: bool
-    ) -> bool:
-        runs = min(len(outcomes) for outcomes in now.values())
-        policy = replace(self.plan.policy, runs=runs, strictness="strict" if strictly else "normal")
-        return runs > 0 and decide(before, {cell: now[cell][:runs] for cell in now}, policy).regressed
+
+def _scaled(plan: Plan, suspect: Suspect, ledger: Ledger) -> LaneScale:
+    scale = LaneScale(replace(plan, cells=list(suspect)), suspect[0][1])
+    scale.update(ledger.runs)
+    return scale
+
+
+def _passes(outcomes: Outcomes) -> Outcomes:
+    return {cell: [Outcome(outcome.passed) for outcome in each] for cell, each in outcomes.items()}

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from canaryone.config.suite import Suite
 from canaryone.gate import Cell
-from canaryone.runner.planning.baseline import suite_at
-from canaryone.runner.planning.fingerprint import task_hashes
+from canaryone.runner.planning.ancestry import parents, suite_at
+from canaryone.runner.planning.fingerprint import lane_fingerprint, task_hashes
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.changes import changed_keys
-from canaryone.store.snapshot_files import snapshot_path
+from canaryone.store.snapshot_files import cells_of, read_snapshots_at, snapshot_path
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.context import context_hash
+from canaryone.workspace.layout import Layout
 
 
 class Unrecoverable(Exception):
@@ -35,6 +36,10 @@ class Past:
     """Runs the cells as they were. A sim lane's rule file stands for the provider, so it stays today's."""
     files: dict[str, OldFile]
     """The context files that have changed since."""
+    later_code: bool
+    """The commit may hold code that was written after the recording."""
+    doubt: str | None
+    """Why a failure of this plan could be the change's doing after all."""
 
 
 def past_of(plan: Plan, cells: Sequence[Cell]) -> Past:
@@ -45,7 +50,44 @@ def past_of(plan: Plan, cells: Sequence[Cell]) -> Past:
     files = _old_files(plan, checkout, commit, cells)
     # The old config may name other context files than today's does.
     every = files | _old_files(then, checkout, commit, cells)
-    return Past(commit, replace(then, overlay={old.path: old.content for old in every.values()}), files)
+    then = replace(then, overlay={old.path: old.content for old in every.values()})
+    later_code = not all(_has_recorded_code(plan, checkout, commit, cell) for cell in cells)
+    doubt = _other_conditions(then, checkout, commit)
+    if later_code and plan.baseline.commit is None:
+        doubt = "the code there may be newer than the recording. Pass --baseline, or fetch the whole history"
+    return Past(commit, then, files, later_code, doubt)
+
+
+def _has_recorded_code(plan: Plan, checkout: Checkout, commit: str, cell: Cell) -> bool:
+    """A snapshot also changes for other cells, and a shallow clone's first commit changes every file."""
+    task, recorded = plan.tasks[cell[0]], plan.baseline.cells[cell]
+    earlier = parents(checkout, commit)
+    if (
+        task.setup
+        or not task.needs_worktree
+        or not earlier
+        or recorded.fingerprint.commit in (commit, *earlier)
+    ):
+        return True
+    if not checkout.find(earlier[0]):
+        return False
+    return cells_of(read_snapshots_at(checkout, earlier[0], plan.suite)).get(cell) != recorded
+
+
+def _other_conditions(then: Plan, checkout: Checkout, commit: str) -> str | None:
+    """What a rerun cannot put back: options from the command line, and hidden checks, which are today's."""
+    for cell in then.cells:
+        old = then.baseline.cells[cell].fingerprint.params
+        now = lane_fingerprint(then.lanes[cell[1]], then.options).params
+        if params := [name for name in changed_keys(old, now) if name != "seed"]:
+            return f"{params[0]} is not as recorded"
+    layout = Layout(then.suite)
+    for pattern in {pattern for task in then.tasks.values() for pattern in task.hidden}:
+        for name in layout.select(layout.path(pattern)):
+            path = layout.root / name
+            if context_hash(checkout.read(commit, path) or b"") != context_hash(path.read_bytes()):
+                return f"the hidden check {layout.shown(name)} has changed"
+    return None
 
 
 def _last_recorded(checkout: Checkout, suite: Suite, cells: Sequence[Cell]) -> str:
@@ -67,6 +109,7 @@ def _suite_then(plan: Plan, checkout: Checkout, commit: str, cells: Sequence[Cel
             and lane in suite.lanes
             and task_hashes(suite, suite.tasks[task]) == recorded.task
             and suite.lanes[lane].model == recorded.model
+            and suite.lanes[lane].route in (None, recorded.route)
         ):
             raise _mismatch("The config", commit)
     assert suite is not None
