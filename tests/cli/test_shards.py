@@ -1,7 +1,11 @@
+import json
 import shutil
 from pathlib import Path
 
 from support import shop
+from support.project import Project
+
+from canaryone.store.run_folder import stored_runs
 
 TASKS = [{**task, "name": f"{task['name']}{n}"} for n in range(3) for task in shop.ASKS]
 FLAKY = shop.with_rules({"chance": 0.1, "say": "Sorry."})
@@ -43,3 +47,25 @@ def test_shards_and_a_merge_give_the_verdict_of_one_process(project):
     alone = project.canaryone("test", "--json", expect=1).json
     assert outcomes(merged) == outcomes(alone)
     assert shop.verdicts(merged) == shop.verdicts(alone)
+
+
+def test_shards_from_other_checkouts_merge_despite_logs_an_empty_share_and_a_kill(project, tmp_path):
+    shop.stock(project, [{"name": "script", "run": shop.CALL}], defaults={"runs": 2})
+    clones = [Project(shutil.copytree(project.root, tmp_path / f"machine{n}")) for n in (1, 2, 3)]
+    for number, clone in enumerate(clones):
+        clone.write(f"setup{number}.log", "Installed.\n")
+    processes = [clone.start("run", "--shard", f"{n + 1}/3", "--budget", 5) for n, clone in enumerate(clones)]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
+    killed = stored_runs(clones[0].root)[0]
+    killed.journal.unlink()
+    killed.conclusion_file.unlink()
+    killed.traffic.write_bytes(killed.traffic.read_bytes()[:-9])
+
+    merge = ["run", "--json", *(f"--merge={clone.root}" for clone in clones)]
+    merged = project.canaryone(*merge).json
+    assert outcomes(merged) == [("script@main+1", "pass"), ("script@main+2", "pass")]
+    calls = map(json.loads, (Path(merged["run_dir"]) / "traffic.jsonl").read_text().splitlines())
+    assert [call["trial"] for call in calls].count("script@main+2") == 1
+
+    project.write("client.py", shop.CLIENT + "# Edited.\n")
+    assert "the code changed" in project.canaryone(*merge, expect=2).stderr

@@ -11,8 +11,8 @@ from statistics import fmean
 from canaryone.errors import UsageError
 from canaryone.gate import Cell
 from canaryone.runner.planning.estimate import cell_estimates
-from canaryone.runner.planning.identity import differences
 from canaryone.runner.planning.plan import Plan
+from canaryone.store.changes import changed_keys
 from canaryone.store.manifest import Manifest
 from canaryone.store.run_folder import RunFolder
 
@@ -67,9 +67,9 @@ def find_shards(folders: Sequence[Path], manifest: Manifest) -> list[RunFolder]:
     runs = [run for folder in folders for run in _shards_below(folder)]
     numbers: Counter[tuple[int, int]] = Counter()
     for run, theirs in runs:
-        if differing := differences(manifest, theirs):
+        if differing := changed_keys(manifest.shard_identity, theirs.shard_identity):
             raise UsageError(
-                f"The shard in {run.path} does not match this run: {differing}. "
+                f"The shard in {run.path} does not match: the {' and the '.join(differing)} changed. "
                 "Give the shards and the merge the same checkout, config and options."
             )
         numbers.update(filter(None, [theirs.shard]))
@@ -103,6 +103,7 @@ def adopt(shards: Sequence[RunFolder], run: RunFolder) -> None:
             shutil.copytree(shard.trial_folders, run.trial_folders, dirs_exist_ok=True)
         if shard.traffic.exists():
             with shard.traffic.open("rb") as source, run.traffic.open("ab") as target:
-                shutil.copyfileobj(source, target)
+                # A line that a kill cut short would take the next shard's first with it.
+                target.writelines(line for line in source if line.endswith(b"\n"))
         for trial in shard.trials():
             run.append(trial)
