@@ -92,7 +92,8 @@ def _exit_code() -> int:
     except (KeyboardInterrupt, click.Abort, EOFError):
         return Exit.INTERRUPTED
     except OSError as error:
-        click.echo(f"Error: {error}. Check the disk and the folder's permissions.", err=True)
+        cause = str(error).removeprefix(f"[Errno {error.errno}] ")
+        click.echo(f"Error: {cause}. Check the disk and the folder's permissions.", err=True)
         return Exit.CANNOT_RUN
     except Exception:
         sys.excepthook(*sys.exc_info())

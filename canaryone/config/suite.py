@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from canaryone.config import yaml_tree
 from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath, Section
@@ -71,6 +71,11 @@ class Config(Section):
     workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings)
     services: dict[Name, Service] = {}
     tasks: Annotated[list[Task], Field(min_length=1), OneOrMore]
+
+    @field_validator("defaults", "gate", "workspace", "services", mode="before")
+    @classmethod
+    def _may_be_all_comments(cls, section: object) -> object:
+        return {} if section is None else section
 
     @model_validator(mode="after")
     def _tasks_fit(self) -> Self:

@@ -16,8 +16,8 @@ _MAX_SHOWN = 10
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
-    "float": "a number, like 2.5",
-    "finite": "a number, like 2.5",
+    "float": "a number, like 0.25",
+    "finite": "a number, like 0.25",
     "bool": "true or false",
     "list": "a list",
     "tuple": "a list",
@@ -76,6 +76,9 @@ def _message(model: type[BaseModel], location: Location, error: ErrorDetails) ->
     if kind == "literal_error" and isinstance(value, str):
         choices = [choice.strip("'") for choice in context["expected"].replace(" or ", ", ").split(", ")]
         return f"{key} cannot be `{value}`. {suggestion(value, choices)}"
+    if kind == "model_type" and isinstance(value, str):
+        keys = ", ".join(_keys(_model_at(model, location)))
+        return f"{key} must be `key: value` pairs, not {_described(value)}. Its keys are: {keys}"
     if expected := _EXPECTED.get(kind.split("_")[0]):
         advice = ". Put the value in quotes" if expected == "text" else ""
         return f"{key} must be {expected}, not {_described(value)}{advice}"

@@ -66,6 +66,10 @@ def load(tmp_path, monkeypatch):
             "jobs:\xa02\ntasks: []",
             "2: this is not valid YAML (mapping values are not allowed in this context). Line 1",
         ),
+        (
+            "tasks: [{name: a, ask: b, verify: [make]}]",
+            "1: `verify` must be `key: value` pairs, not `make`. Its keys are: run,",
+        ),
         ("jobs: 2", "1: `tasks` is missing"),
         ("# nothing", "1: the config is empty"),
         ("- a", "1: the file must be `key: value` pairs"),
@@ -97,6 +101,11 @@ def test_unquoted_text_keeps_its_spelling(load, text):
 def test_comments_that_are_meant_stay_comments(load):
     task = load("tasks:\n- name: a #first\n  ask: 'Fix #1' #2\n  runs: 5 #10\n  system: b # 3").tasks["a"]
     assert (task.name, task.ask, task.runs, task.system) == ("a", "Fix #1", 5, "b")
+
+
+def test_a_section_whose_lines_are_all_comments_is_empty(load):
+    tasks = "tasks: [{name: a, ask: b}]"
+    assert load(f"workspace:\n  # prepare: make\ngate:\n{tasks}").config.gate == load(tasks).config.gate
 
 
 def test_params_get_json_types(load):
