@@ -56,12 +56,15 @@ def test_an_app_that_moves_to_a_dearer_model_fails_although_the_lane_has_one_pri
     assert comparison(project, expect=1)["check"] == "cost"
 
 
-def test_a_silent_provider_is_an_outage(project, provider):
+def test_a_silent_provider_is_an_outage_and_the_run_resumes_on_another_port(project, provider):
     configure(project, provider, model="small")
     project.canaryone("record")
     provider.default = Raw([], delay=FOREVER)
-    result = project.canaryone("test", "--json", "--no-preflight", "--timeout", "0.2", expect=4).json
-    assert {trial["status"] for trial in result["trials"]} == {"error"}
+    command = ("test", "--json", "--no-preflight", "--timeout", "0.5")
+    assert {trial["status"] for trial in project.canaryone(*command, expect=4).json["trials"]} == {"error"}
+    with ScriptedProvider() as restarted:
+        configure(project, restarted, model="small")
+        project.canaryone(*command, "--resume")
 
 
 def test_a_harsher_judge_is_no_regression_unless_it_is_the_same_one(project, provider):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Sequence
 
 from pydantic import JsonValue
@@ -21,6 +22,11 @@ _BOOKKEEPING = {"name", "tags", "runs", "budget"}
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def without_port(address: str) -> str:
+    """A server that starts on a free port each time is still the same server."""
+    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", address)
 
 
 def task_hashes(suite: Suite, task: Task) -> dict[str, str]:

@@ -4,8 +4,9 @@ import time
 from collections.abc import Mapping
 
 from canaryone.config.lanes import Lane
+from canaryone.config.suite import Config
 from canaryone.providers import routes
-from canaryone.runner.planning.fingerprint import digest
+from canaryone.runner.planning.fingerprint import digest, without_port
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.tracked import tracked_ids
 from canaryone.store.changes import changed_keys
@@ -58,7 +59,7 @@ def _identity(plan: Plan, start_ids: Mapping[str, str]) -> dict[str, str]:
         "code": digest(
             [dict(start_ids), [fingerprint.context for fingerprint in by_task.values()], rule_files]
         ),
-        "config": digest(plan.suite.config.model_dump(mode="json", exclude=_PACE)),  # type: ignore[arg-type]
+        "config": _config_digest(plan.suite.config),
         "options": digest([plan.cells, [getattr(plan.options, name) for name in _OPTIONS]]),
         "agent's version": digest([fingerprint.agent for fingerprint in by_task.values()]),
     }
@@ -66,6 +67,14 @@ def _identity(plan: Plan, start_ids: Mapping[str, str]) -> dict[str, str]:
         recorded = [plan.baseline.cells[cell].model_dump_json() for cell in plan.cells]
         identity["baseline"] = digest([recorded, plan.baseline.gate.model_dump()])
     return identity
+
+
+def _config_digest(config: Config) -> str:
+    settings = config.model_dump(mode="json", exclude=_PACE)  # type: ignore[arg-type]
+    for lane in (*settings["lanes"].values(), settings["judge"]):
+        if lane and lane["base_url"]:
+            lane["base_url"] = without_port(lane["base_url"])
+    return digest(settings)
 
 
 def _lane_info(lane: Lane) -> LaneInfo:

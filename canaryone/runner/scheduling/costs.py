@@ -1,7 +1,6 @@
 """Put recorded and current trials on one scale, so that a cold cache, a new price list or a new judge
 cannot look like a regression."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from canaryone.config.lanes import Price
 from canaryone.gate import Cell, Outcome
 from canaryone.proxy.pricing import list_price
+from canaryone.runner.planning.fingerprint import without_port
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Spend, Trial
 from canaryone.store.snapshot import Fingerprint
@@ -29,6 +29,7 @@ class LaneScale:
         pairs = [(old.fingerprint, plan.fingerprints[cell]) for cell, old in self._recorded.items()]
         self.weighted = all(now.judge and old.judge == now.judge for old, now in pairs)
         self._same_lane = all(_destination(old) == _destination(now) for old, now in pairs)
+        self._native = lane.native
         self._one_price_for_any_model = lane.price is not None and lane.model is None
         self._price: Callable[[str], Price | None] = cache(
             lambda model: list_price(lane, model, plan.suite.folder)
@@ -65,8 +66,8 @@ class LaneScale:
             prices = [price for model in models if (price := self._price(model))]
             if len(prices) == len(models) and any(price.input or price.output for price in prices):
                 return "table"
-            # Tokens are blind to a shift between models, which the provider's own figures show.
-            if len(models) == 1:
+            # Tokens hide a shift between models. But a native agent's dollars vary with its cache.
+            if len(models) == 1 or (self._native and not moved):
                 return "tokens"
         return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
 
@@ -87,8 +88,7 @@ class LaneScale:
 
 
 def _destination(fingerprint: Fingerprint) -> tuple[str, str | None]:
-    # A server that starts on a free port each time is still the same server.
-    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", fingerprint.route), fingerprint.model
+    return without_port(fingerprint.route), fingerprint.model
 
 
 class _Seen:
