@@ -110,6 +110,8 @@ class Target:
         headers = {"user-agent": f"canaryone/{__version__}"}
         if protocol == MESSAGES:
             headers["anthropic-version"] = "2023-06-01"
+        if protocol == RESPONSES and self.provider.name == "openrouter":
+            headers["x-openrouter-metadata"] = "enabled"
         if self.key:
             if protocol == MESSAGES:
                 headers["x-api-key"] = self.key.value

@@ -1,11 +1,14 @@
 """Enter a reply in its call's record: who served it, how it ended, its tokens and its dollars."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from canaryone.config.keys import Masker
+from canaryone.providers.faults import ran_out_of_output
 from canaryone.providers.tariff import Tariff
+from canaryone.proxy.budget import Budget
 from canaryone.proxy.call import Call
+from canaryone.proxy.upstream import Upstream
 from canaryone.wire.model import Reply, Usage
 
 HUNG_UP = "hung_up"
@@ -29,7 +32,7 @@ def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[],
     call.input_tokens, call.output_tokens, call.reasoning_tokens = usage.input, usage.output, usage.reasoning
     call.cache_read_tokens, call.cache_write_tokens = usage.cache_read, usage.cache_write
     call.cache_write_1h_tokens = usage.cache_write_1h
-    call.estimated = usage != reply.usage
+    call.estimated, call.input_estimated = usage != reply.usage, usage.input != reply.usage.input
     if reply.cost_usd is not None:
         usd, call.cost_source = reply.cost_usd, "provider"
     elif not billed:
@@ -41,6 +44,25 @@ def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[],
         return None
     call.cost_usd = (call.cost_usd or 0) + usd
     return usd
+
+
+async def ask_for_the_bill(
+    upstream: Upstream, call: Call, generation: str | None, earlier_usd: float, budgets: Sequence[Budget]
+) -> None:
+    """Put OpenRouter's own figure in place of ours. `earlier_usd` is the cost of the attempts before."""
+    wanted = upstream.target.provider.name == "openrouter" and call.cost_source != "provider"
+    if wanted and generation and call.input_tokens and (charged := await upstream.billed_for(generation)):
+        total = earlier_usd + charged[0]
+        for budget in budgets:
+            budget.charge(total - (call.cost_usd or 0))
+        call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or charged[1]
+
+
+def reached_cap(reply: Reply, cap: int) -> bool:
+    """A reply that stopped for length far below the cap met some other limit."""
+    if reply.error:
+        return ran_out_of_output(reply.error.message)
+    return reply.stop == "length" and (reply.usage.output or cap) > cap / 2
 
 
 def _completed(reply: Reply, estimate: Callable[[], Usage]) -> Usage:

@@ -2,14 +2,19 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from canaryone.errors import BudgetSpent
 
 LEAST_OUTPUT = 16
 """The smallest output cap that every protocol takes."""
+_SHARE = 1 / 4
+"""Of what is left, for a call that names no output cap."""
+_ROOMY_OUTPUT = 4096
+_ROOMY_OVER_LONGEST = 4
 
 
 class Budget:
@@ -41,16 +46,26 @@ class Budget:
         )
 
 
+class WorstCase(NamedTuple):
+    prompt_usd: float = 0
+    token_usd: float = 0
+    tokens: int = 0
+    """Of output."""
+    open_ended: bool = False
+    """The request names no cap, so `tokens` is far more than it is likely to use."""
+
+
 @dataclass(eq=False)
 class Hold:
     """Money set aside for one call."""
 
     budgets: Sequence[Budget]
+    worst: WorstCase
     usd: float = 0
     output_cap: int | None = None
     """Set if the call may only go ahead with this lower cap."""
     tightest: Budget | None = None
-    """The budget that lowered the cap."""
+    """The budget whose last money it took."""
 
     def settle(self, usd: float) -> None:
         for budget in self.budgets:
@@ -61,27 +76,47 @@ class Hold:
                 budget._released.clear()
 
 
-async def reserve(
-    budgets: Sequence[Budget],
-    worst_case: Callable[[], tuple[float, float, int]],
-    waiting: AbstractContextManager[None],
-) -> Hold:
-    """`worst_case` gives the cost before any output, that of an output token, and the most such tokens."""
-    while True:
-        fixed, per_token, tokens = worst_case()
-        hold = Hold(budgets, fixed + per_token * tokens)
-        short = [budget for budget in budgets if budget._room < hold.usd]
-        busy = next((budget for budget in short if budget._holds), None)
-        if busy is None:
-            break
-        with waiting:
-            await busy._released.wait()
-    if short:
-        hold.tightest = min(short, key=lambda budget: budget._room)
-        hold.usd = hold.tightest._room
-        hold.output_cap = int((hold.usd - fixed) / per_token) if per_token and tokens else 0
-        if hold.output_cap < LEAST_OUTPUT:
-            raise hold.tightest.stop()
-    for budget in budgets:
-        budget._holds.add(hold)
-    return hold
+class Reserves:
+    """Sizes one lane's holds, and learns from its bills."""
+
+    def __init__(self) -> None:
+        # The most that a bill held beyond its prompt and output: hidden prompts, tool fees, a dearer host.
+        self._surcharge_usd = 0.0
+        self._longest_reply: int | None = None
+
+    async def hold(
+        self, budgets: Sequence[Budget], worst: WorstCase, waiting: AbstractContextManager[None]
+    ) -> Hold:
+        """Waits while other holds are in the way. Raises BudgetSpent."""
+        while True:
+            fixed, tokens = worst.prompt_usd + self._surcharge_usd, self._allowance(budgets, worst)
+            hold = Hold(budgets, worst, fixed + worst.token_usd * tokens)
+            short = [budget for budget in budgets if budget._room < hold.usd]
+            busy = next((budget for budget in short if budget._holds), None)
+            if busy is None:
+                break
+            with waiting:
+                await busy._released.wait()
+        if short:
+            hold.tightest = min(short, key=lambda budget: budget._room)
+            hold.usd = hold.tightest._room
+            tokens = int((hold.usd - fixed) / worst.token_usd) if worst.token_usd and tokens else 0
+            if tokens < LEAST_OUTPUT:
+                raise hold.tightest.stop()
+        hold.output_cap = tokens if tokens < worst.tokens else None
+        for budget in budgets:
+            budget._holds.add(hold)
+        return hold
+
+    def learn(self, hold: Hold, usd: float, output: int) -> None:
+        worst = hold.worst
+        expected = worst.prompt_usd + worst.token_usd * min(output, hold.output_cap or worst.tokens)
+        self._surcharge_usd = max(self._surcharge_usd, usd - expected)
+        self._longest_reply = max(self._longest_reply or 0, output)
+
+    def _allowance(self, budgets: Sequence[Budget], worst: WorstCase) -> int:
+        """Open-ended calls would each need all of a small budget, and so take turns. They get a share."""
+        if not worst.open_ended or not worst.token_usd or self._longest_reply is None:
+            return worst.tokens
+        share = min(budget._room for budget in budgets) * _SHARE / worst.token_usd
+        return int(min(worst.tokens, max(share, _ROOMY_OUTPUT, _ROOMY_OVER_LONGEST * self._longest_reply)))

@@ -34,6 +34,8 @@ class Call(Record):
     reasoning_tokens: int | None = None
     estimated: bool = False
     """The provider never sent its usage, so the tokens are our estimate."""
+    input_estimated: bool = False
+    """Not even the prompt was counted, as some providers do at a stream's start."""
     cost_usd: float | None = None
     cost_source: CostSource | None = None
     ttft_ms: float | None = None

@@ -5,7 +5,6 @@ Proxied calls, `ask` tasks, the judge and preflight all take this path.
 
 import asyncio
 import contextlib
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -15,31 +14,24 @@ from urllib.parse import quote
 import aiohttp
 
 from canaryone.errors import BudgetSpent
-from canaryone.providers.faults import cause_of, ran_out_of_output, worth_retrying
+from canaryone.providers.faults import cause_of, worth_retrying
 from canaryone.providers.table import CHAT
 from canaryone.providers.tariff import Tariff
 from canaryone.proxy import retry
 from canaryone.proxy.account import Account
-from canaryone.proxy.billing import HUNG_UP, bill, describe
-from canaryone.proxy.budget import Hold, reserve
+from canaryone.proxy.billing import HUNG_UP, ask_for_the_bill, bill, describe, reached_cap
+from canaryone.proxy.budget import Hold, WorstCase
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.upstream import (
-    NETWORK_ERRORS,
-    Outbound,
-    Upstream,
-    network_failure,
-    redirect_failure,
-)
-from canaryone.wire.limits import MAX_STREAM_BYTES, MIB
+from canaryone.proxy.reading import Progress, is_keep_alive, let_go, read_reply
+from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.model import Failure, Reply, Usage, WireError
 
 GRACE_S = 2.0
 """How long a reply is still read for its usage after the client has gone."""
 CUT_SHORT = Failure("The reply stopped before its end.", "cut_stream")
-_END_OF_BODY_S = 0.1
+_LAST_WORDS_S = 0.1
 _MAX_ADAPTATIONS = 6
-_KEEP_ALIVE = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+")
 
 
 class Refused(Exception):
@@ -62,12 +54,16 @@ class Flight(ABC):
         self.logged_request: bytes | None = None
         self.free = False
         """Providers charge nothing for such a call."""
+        self.open_ended = False
+        """The request names no output cap, and can be given one."""
         self.committed = False
         """Part of a reply has reached the client, so there can be no other attempt."""
         self._number = next(account.meter.call_numbers)
         self._deadline: asyncio.Timeout | None = None
+        self._response: aiohttp.ClientResponse | None = None
         self._listening = contextlib.ExitStack()
-        self._in_the_air = self._abandoned = self._hurried = self._stalled = self._answered = False
+        self._in_the_air = self._heard = False
+        self._abandoned = self._hurried = self._stalled = self._answered = False
         self._earlier_usd = 0.0
 
     @abstractmethod
@@ -86,8 +82,8 @@ class Flight(ABC):
         """A response has begun."""
 
     @abstractmethod
-    async def feed(self, chunk: bytes) -> bool:
-        """Take the next bytes. True once the reply needs no more."""
+    async def feed(self, chunk: bytes) -> Progress:
+        """Take the next bytes."""
 
     @abstractmethod
     def finish(self, intact: bool) -> Reply:
@@ -111,31 +107,19 @@ class Flight(ABC):
     async def fly(self) -> Reply:
         """However this ends, the call is metered once."""
         try:
-            try:
-                async with asyncio.timeout(0 if self._abandoned else None) as self._deadline:
-                    await self._try_until_done()
-                    if self.client:
-                        await self.deliver(self.client)
-            except TimeoutError:
-                await self._break_off()
-            except Exception as error:
-                # The trial must end as an error of ours, with the reason, and not as the agent's failure.
-                self._refuse(
-                    Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it.")
-                )
-                if self.client and self.reply.error:
-                    self.client.end(error_response(CHAT, self.reply.error))
-            finally:
-                self._deadline = None
-                if self.client:
-                    self.client.end()
+            await self._answer()
             if not self._hurried:
-                await self._ask_for_the_bill()
+                generation = self.headers.get("x-generation-id") or self.reply.id
+                budgets = self.account.meter.budgets
+                await ask_for_the_bill(self.upstream, self.call, generation, self._earlier_usd, budgets)
         except asyncio.CancelledError:
             self._note_hang_up()
+            self._release()
             raise
         finally:
             self.account.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
+        if self._response:
+            await let_go(self._response)
         return self.reply
 
     def abandon(self, grace_s: float | None = None) -> None:
@@ -145,11 +129,29 @@ class Flight(ABC):
         self._abandoned, self._hurried = True, grace_s == 0
         self._listening.close()
         # A client whose own timeout fired on a mute provider is judged as a trial's timeout would be.
-        mute = self._in_the_air and self.call.status is None
+        mute = self._in_the_air and not self._heard
         self._stalled = mute and monotonic() - self.sent_at > (monotonic() - self.account.opened_at) / 2
         if self._deadline:
             grace_s = (GRACE_S if grace_s is None else grace_s) if self._in_the_air else 0
             self._deadline.reschedule(asyncio.get_running_loop().time() + grace_s)
+
+    async def _answer(self) -> None:
+        try:
+            async with asyncio.timeout(0 if self._abandoned else None) as self._deadline:
+                await self._try_until_done()
+                if self.client:
+                    await self.deliver(self.client)
+        except TimeoutError:
+            await self._break_off()
+        except Exception as error:
+            # The trial must end as an error of ours, with the reason, and not as the agent's failure.
+            self._refuse(Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it."))
+            if self.client and self.reply.error:
+                self.client.end(error_response(CHAT, self.reply.error))
+        finally:
+            self._deadline = None
+            if self.client:
+                self.client.end()
 
     async def _try_until_done(self) -> None:
         retries = adaptations = 0
@@ -207,17 +209,15 @@ class Flight(ABC):
         if meter.refused:
             raise BudgetSpent(meter.refused)
         if self.free or all(budget.cap_usd is None for budget in meter.budgets):
-            return Hold(meter.budgets)
+            return Hold(meter.budgets, WorstCase())
         if tariff is None:
             raise BudgetSpent(
                 f"The price of {model} on {self.upstream.target.name} is unknown, so no budget can hold. "
                 "Give the lane a `price`, or remove the budget."
             )
-        most, upstream = self.most_tokens(), self.upstream
-        fixed, per_token = tariff.worst(most)
-        return await reserve(
-            meter.budgets, lambda: (fixed + upstream.overrun_usd, per_token, most.output or 0), meter.waiting
-        )
+        most = self.most_tokens()
+        worst = WorstCase(*tariff.worst(most), most.output or 0, self.open_ended)
+        return await self.upstream.reserves.hold(meter.budgets, worst, meter.waiting)
 
     async def _exchange(self, outbound: Outbound) -> None:
         call, meter = self.call, self.account.meter
@@ -226,14 +226,14 @@ class Flight(ABC):
             outbound.headers["x-sim-model"] = quote(call.asked_model or "")
         call.attempts += 1
         call.status, call.ttft_ms, self.headers = None, None, {}
-        self.sent_at, self._in_the_air = monotonic(), True
+        self.sent_at, self._in_the_air, self._heard = monotonic(), True, False
         self._listening.enter_context(meter.silence)
         broken, interrupted = None, True
         try:
-            async with await self.upstream.send(outbound) as response:
-                call.status, self.headers = response.status, response.headers
-                self.begin(response.status)
-                broken = await self._read(response)
+            self._response = response = await self.upstream.send(outbound)
+            call.status, self.headers = response.status, response.headers
+            self.begin(response.status)
+            broken = await read_reply(response, self._hear)
             interrupted = False
         except NETWORK_ERRORS as error:
             broken, interrupted = network_failure(error), False
@@ -246,27 +246,18 @@ class Flight(ABC):
             )
             call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
             self._blame(broken, interrupted)
+            if self.reply.error:
+                self._release()
 
-    async def _read(self, response: aiohttp.ClientResponse) -> Failure | None:
-        if 300 <= response.status < 400:
-            return redirect_failure(response.headers.get("location", "another address"))
-        size, content, heard = 0, response.content, self.account.meter.silence.heard
-        while chunk := await content.readany():
-            if (size := size + len(chunk)) > MAX_STREAM_BYTES:
-                return Failure(f"the reply is over the limit of {MAX_STREAM_BYTES // MIB} MiB", "too_large")
-            if not _KEEP_ALIVE.fullmatch(chunk):
-                heard()
-            if await self.feed(chunk):
-                await self._read_to_the_end(content)
-                break
-        return None
+    async def _hear(self, chunk: bytes) -> Progress:
+        if self.call.status == 200 and not is_keep_alive(chunk):
+            self._heard = True
+            self.account.meter.silence.heard()
+        return await self.feed(chunk)
 
-    async def _read_to_the_end(self, content: aiohttp.StreamReader) -> None:
-        """Usage may follow an error, and only a response that is read to its end frees its connection."""
-        with contextlib.suppress(*NETWORK_ERRORS):
-            async with asyncio.timeout(_END_OF_BODY_S):
-                while chunk := await content.readany():
-                    await self.feed(chunk)
+    def _release(self) -> None:
+        if self._response:
+            self._response.release()
 
     def _blame(self, broken: Failure | None, interrupted: bool) -> None:
         reply, call = self.reply, self.call
@@ -275,7 +266,7 @@ class Flight(ABC):
                 Failure("The client hung up before the reply ended.", HUNG_UP),
                 "error",
             )
-            call.fault = "provider" if self._stalled and call.status is None else None
+            call.fault = "provider" if self._stalled and not self._heard else None
         elif failure := (broken if broken and (reply.error or broken.code == "too_large") else reply.error):
             # A connection that broke after the provider's own error has nothing to add to it.
             if reply.error and failure.code == "cut_stream" and reply.error.status:
@@ -295,30 +286,18 @@ class Flight(ABC):
                 self._earlier_usd = self.call.cost_usd or 0
                 usd = 0 if self.free else bill(self.call, self.reply, tariff, self.estimate)
         finally:
-            if hold.usd and usd and usd > hold.usd:
-                self.upstream.overrun_usd += usd - hold.usd
+            if hold.usd and usd:
+                self.upstream.reserves.learn(hold, usd, self.call.output_tokens or 0)
             hold.settle(hold.usd if usd is None else usd)
-        failure = self.reply.error
-        if hold.tightest and (
-            self.reply.stop == "length" or (failure and ran_out_of_output(failure.message))
-        ):
+        if not hold.output_cap or not reached_cap(self.reply, hold.output_cap):
+            return
+        if hold.tightest:
             self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
             self.account.meter.refuse(self.call.error)
-
-    async def _ask_for_the_bill(self) -> None:
-        call = self.call
-        if self.upstream.target.provider.name != "openrouter" or call.cost_source == "provider":
-            return
-        generation = self.headers.get("x-generation-id") or self.reply.id
-        if (
-            generation
-            and call.input_tokens is not None
-            and (charged := await self.upstream.billed_for(generation))
-        ):
-            total = self._earlier_usd + charged[0]
-            for budget in self.account.meter.budgets:
-                budget.charge(total - (call.cost_usd or 0))
-            call.cost_usd, call.cost_source, call.served_by = total, "provider", call.served_by or charged[1]
+        else:
+            self.upstream.reserves.learn(hold, 0, hold.output_cap)
+            self.call.fault = "proxy"
+            self.call.error = "A reply outgrew its share of the budget. Later calls get a larger one."
 
     def _refuse(self, refusal: Refused) -> None:
         self.reply = Reply(stop="error", error=self.account.masked(refusal.failure))
@@ -334,7 +313,7 @@ class Flight(ABC):
         self._note_hang_up()
         if self.client and self.reply.error and not self._answered:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_END_OF_BODY_S):
+                async with asyncio.timeout(_LAST_WORDS_S):
                     await self.deliver(self.client)
 
     def _note_hang_up(self) -> None:

@@ -8,8 +8,6 @@ from time import monotonic
 from canaryone.proxy.budget import Budget
 from canaryone.proxy.call import Call
 
-_ORDINARY_PAUSE_S = 1.0
-
 
 class Stopwatch:
     """Runs while at least one `with` block is open, so overlaps count once."""
@@ -22,7 +20,8 @@ class Stopwatch:
         return self._total + (monotonic() - self._since if self._open else 0)
 
     def __enter__(self) -> None:
-        self._total, self._since = self.seconds, monotonic()
+        if not self._open:
+            self._since = monotonic()
         self._open += 1
 
     def __exit__(self, *_: object) -> None:
@@ -31,13 +30,18 @@ class Stopwatch:
 
 
 class Silence(Stopwatch):
-    """Time in which calls were waiting on providers and none heard anything."""
+    """Runs while calls wait on providers, and gives back each wait that an answer ends.
+
+    A working provider is silent until each whole reply is ready. Adding those waits up would excuse an agent
+    that loops to its timeout, so only the longest of them is kept.
+    """
+
+    longest_answered = 0.0
 
     def heard(self) -> None:
-        # Short pauses are a provider at work. Counting them would excuse an agent that loops to its timeout.
         now = monotonic()
-        if self._open and now - self._since >= _ORDINARY_PAUSE_S:
-            self._total += now - self._since
+        if self._open:
+            self.longest_answered = max(self.longest_answered, now - self._since)
         self._since = now
 
 
@@ -59,7 +63,8 @@ class Meter:
 
     @property
     def silent_s(self) -> float:
-        return self.silence.seconds
+        """All the waits that no answer ended, or the longest single wait."""
+        return max(self.silence.seconds, self.silence.longest_answered)
 
     def refuse(self, reason: str) -> None:
         self.refused = self.refused or reason

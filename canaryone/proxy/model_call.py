@@ -13,6 +13,7 @@ from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
 from canaryone.proxy.account import Account
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.flight import Flight, Refused
+from canaryone.proxy.reading import Progress
 from canaryone.proxy.relay import Relay
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
@@ -20,7 +21,7 @@ from canaryone.wire.estimate import estimate_input, estimate_output
 from canaryone.wire.model import Event, Failure, Json, Protocol, Reasoning, Reply, Request, Usage, WireError
 
 UNCAPPED_OUTPUT = 128_000
-"""What a budget sets aside for a call that names no cap."""
+"""The worst case of a call that names no cap."""
 _BYTES_PER_TOKEN = 2
 _PROMPT_OVERHEAD = 50
 _PING_AFTER_S = 10
@@ -97,7 +98,7 @@ class ModelCall(Flight):
         fields.force(target.lane.params)
         pin_host(target, fields)
         self._quirks.apply(fields)
-        call.changes = fields.changes
+        call.changes, self.open_ended = fields.changes, not fields.cap and self._choices == 1
 
     def _as_sent(self, model: str) -> Fields:
         target = self.upstream.target
@@ -139,7 +140,7 @@ class ModelCall(Flight):
         fields, target = self._fields, self.upstream.target
         if output_cap:
             fields.set_cap(max(1, output_cap // self._choices))
-            fields.changes.append("lowered the output cap to what the budget had left")
+            fields.changes.append("capped the output to keep within the budget")
             self._quirks.apply(fields)
             self._foreign = True
         url = target.call_url(
@@ -163,7 +164,7 @@ class ModelCall(Flight):
         self._relay = Relay(protocol, self._hide_usage) if self._same and self._live else None
         self._encoder = None
 
-    async def feed(self, chunk: bytes) -> bool:
+    async def feed(self, chunk: bytes) -> Progress:
         decoder = self._decoder
         events = decoder.feed(chunk)
         self._note_text()
@@ -171,16 +172,16 @@ class ModelCall(Flight):
             self._whole = start[:1] in b"{["
         if self._same and (self._whole is not False or not self._live):
             self._raw.append(chunk)
-        if decoder.error or not self._live or not self.client:
+        if decoder.error:
             # An error is not passed on as it comes: there may be another attempt.
-            return decoder.error is not None
-        if self._relay is None:
-            await self._write_events(self.client, events)
-            return False
-        if self._whole is False:
+            return "failed"
+        if self.client and self._relay and self._whole is False:
             await self.client.write(self._relay.feed(chunk), self.headers)
             self.committed = self._relay.sent_data
-        return self._relay.closed
+            return "done" if self._relay.closed else "going"
+        if self.client and self._live and not self._relay:
+            await self._write_events(self.client, events)
+        return "done" if decoder.closed else "going"
 
     async def _write_events(self, client: Client, events: list[Event]) -> None:
         if events:

@@ -13,6 +13,7 @@ from canaryone.proxy.account import Account
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.flight import CUT_SHORT, Flight, Refused
 from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
+from canaryone.proxy.reading import Progress
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import decode_reply
 from canaryone.wire.model import Failure, Json, Protocol, Reply, Usage
@@ -98,9 +99,9 @@ class OtherCall(Flight):
     def begin(self, status: int) -> None:
         self._received = bytearray()
 
-    async def feed(self, chunk: bytes) -> bool:
+    async def feed(self, chunk: bytes) -> Progress:
         self._received += chunk
-        return False
+        return "going"
 
     def finish(self, intact: bool) -> Reply:
         status = self.call.status or 0

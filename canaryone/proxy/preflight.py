@@ -41,11 +41,14 @@ async def _probe(upstream: Upstream, account: Account) -> str | None:
     call = flight.call
     if call.fault == "budget":
         raise BudgetSpent(meter.refused)
-    if cut_short and flight.reply.error and flight.reply.error.code == HUNG_UP and call.status is None:
+    if cut_short and flight.reply.error and flight.reply.error.code == HUNG_UP:
+        if call.status or busy:
+            return None
         silent = explain(upstream.target, "host", f"nothing came in {LIMIT_S:g} s")
-        return None if busy else f"{silent} If it is only slow to start, pass --no-preflight."
+        return f"{silent} If it is only slow to start, pass --no-preflight."
     asked_to_wait = cut_short and call.status == 429 and call.attempts == 1
-    if not call.fault or asked_to_wait or ran_out_of_output(call.error or ""):
+    model_stumbled = call.fault == "request" and call.status == 200
+    if not call.fault or asked_to_wait or model_stumbled or ran_out_of_output(call.error or ""):
         return None
     return call.error if call.fault == "proxy" else explain(upstream.target, call.fault, call.error or "")
 
@@ -57,7 +60,8 @@ async def _lists_models(upstream: Upstream) -> bool:
 
 
 def _listing(target: Target) -> Outbound:
-    return Outbound(target.key_check_url, target.headers(), method="GET")
+    # llama-server gives each connection one of its few threads, so an idle one would starve other lanes.
+    return Outbound(target.key_check_url, target.headers() | {"connection": "close"}, method="GET")
 
 
 async def _knock(upstream: Upstream) -> str | None:

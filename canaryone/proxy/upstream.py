@@ -15,6 +15,7 @@ from yarl import URL
 from canaryone.providers.faults import MISDIRECTED, UNREACHABLE
 from canaryone.providers.quirks import Quirks
 from canaryone.providers.target import Target
+from canaryone.proxy.budget import Reserves
 from canaryone.proxy.pricing import Tariffs
 from canaryone.proxy.retry import Throttle
 from canaryone.wire.model import Failure
@@ -50,12 +51,11 @@ def new_session() -> aiohttp.ClientSession:
 class Upstream:
     target: Target
     session: aiohttp.ClientSession
-    overrun_usd: float = 0
-    """The most by which a bill has passed its worst case: hidden prompts, tool fees, a dearer host."""
     _quirks: dict[str, Quirks] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.tariffs = Tariffs(self.target.lane)
+        self.reserves = Reserves()
         self.throttle = Throttle(self.target.lane.concurrency)
         self._web_proxy = _web_proxy(self.target)
 
@@ -130,12 +130,6 @@ def network_failure(error: Exception) -> Failure:
         case TimeoutError():
             return Failure("the provider sent nothing in time", "timeout")
     return Failure(f"the connection broke ({type(error).__name__})", "cut_stream")
-
-
-def redirect_failure(location: str) -> Failure:
-    return Failure(
-        f"it redirects to {location.partition('?')[0]}, and redirects are not followed", MISDIRECTED
-    )
 
 
 @lru_cache(maxsize=256)

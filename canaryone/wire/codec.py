@@ -34,6 +34,10 @@ class ReplyDecoder(typing.Protocol):
     def error(self) -> Failure | None:
         """The failure met so far, if any."""
 
+    @property
+    def closed(self) -> bool:
+        """Whether a stream's closing event has arrived, even if its connection stays open."""
+
     def feed(self, chunk: bytes) -> list[Event]:
         """Take the next bytes, and return the events that they complete."""
 

@@ -91,6 +91,10 @@ class Decoder(ABC):
     def _settle(self) -> None:
         """No more will come: work out usage and cost."""
 
+    @property
+    def closed(self) -> bool:
+        return self._ended or self._done
+
     def feed(self, chunk: bytes) -> list[Event]:
         if self._given_up or not chunk:
             return []
@@ -213,7 +217,7 @@ class Decoder(ABC):
         reply = self._reply
         reply.id = reply.id or label(source.get("id"))
         reply.model = label(source.get("model")) or reply.model
-        reply.served_by = label(source.get("provider")) or reply.served_by
+        reply.served_by = label(source.get("provider")) or _selected_host(source) or reply.served_by
 
     def _emit(self, kind: Prose, text: Any) -> None:
         if not text:
@@ -222,7 +226,7 @@ class Decoder(ABC):
         if kind is not self._kind or self._late_states:
             self._next_block()
             self._kind = kind
-        if not self.saw_text and kind is not Reasoning:
+        if not self.saw_text and kind is Text:
             self.saw_text = not text.isspace()
         self._pieces.append(text)
         self._events.append(kind(text))
@@ -276,6 +280,13 @@ def dollars(value: Any) -> float | None:
     except (TypeError, ValueError):
         return None
     return amount if math.isfinite(amount) and amount >= 0 else None
+
+
+def _selected_host(source: Json) -> str | None:
+    """OpenRouter names the host of a Responses call only in its optional metadata."""
+    hosts = dig(source, "openrouter_metadata", "endpoints", "available")
+    chosen = (host for host in hosts if dig(host, "selected")) if isinstance(hosts, list) else ()
+    return next((label(host.get("provider")) for host in chosen), None)
 
 
 def _error_body(body: bytearray) -> Any:

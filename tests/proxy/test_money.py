@@ -8,7 +8,7 @@ import threading
 import pytest
 from support.provider import CUT, FOREVER, Raw, after, error, says
 from support.proxy import HELLO, until
-from support.wire import CHAT, MESSAGES, PROVIDERS, sse
+from support.wire import CHAT, MESSAGES, PROVIDERS, RESPONSES, sse
 
 from canaryone.config.lanes import Lane
 from canaryone.errors import BudgetSpent
@@ -16,6 +16,7 @@ from canaryone.providers.fields import Fields
 from canaryone.proxy import flight
 from canaryone.proxy.budget import Budget
 from canaryone.proxy.pricing import repricer
+from canaryone.runner.trial.spend import metered_spend
 
 TEXT = sse({"choices": [{"index": 0, "delta": {"content": "Some words"}}]})
 STOP = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
@@ -76,6 +77,17 @@ async def test_a_reply_without_usage_is_estimated_and_marked(start, provider):
     call = await trial.only_call()
     assert (call.estimated, call.fault) == (True, None)
     assert min(call.input_tokens, call.output_tokens, call.cost_usd) > 0
+    spend = metered_spend([call], lambda _: None)
+    assert (spend.input_tokens, spend.output_tokens, spend.cost_usd) == (None, None, call.cost_usd)
+
+
+async def test_openrouter_is_asked_who_served_a_responses_call(start, provider):
+    hosts = [{"provider": "Other", "selected": False}, {"provider": "Baseten", "selected": True}]
+    provider.default = {"output": [], "openrouter_metadata": {"endpoints": {"available": hosts}}}
+    trial = await start(route="openrouter")
+    await trial.ask(RESPONSES)
+    assert provider.requests[0].headers["x-openrouter-metadata"] == "enabled"
+    assert (await trial.only_call()).served_by == "Baseten"
 
 
 async def test_a_client_that_hangs_up_is_billed_exactly_if_the_usage_still_comes(
@@ -108,6 +120,7 @@ async def test_a_trial_ends_without_waiting_for_a_slow_provider_and_is_still_bil
             assert b'"error"' in await response.content.read()
     assert (call.estimated, call.fault, call.stop) == (True, None, "other")
     assert budget.spent_usd == call.cost_usd > 0
+    assert metered_spend([call], lambda _: None).output_tokens > 0
 
 
 async def test_a_cancelled_call_is_billed_and_frees_its_place(start, provider):
@@ -185,8 +198,38 @@ async def test_failures_and_hang_ups_leave_no_money_held_and_no_call_unmetered(s
     assert sum(call.attempts for call in calls) >= len(provider.requests) > 0
     assert budget.spent_usd == pytest.approx(sum(call.cost_usd for call in calls))
     provider.default = says()
-    # An uncapped call needs the whole budget, so it would wait for ever behind a forgotten hold.
-    assert (await asyncio.wait_for(first.ask(), 20)).status == 200
+    # This call needs the whole budget, so it would wait for ever behind a forgotten hold.
+    assert (await asyncio.wait_for(first.ask(max_tokens=100_000), 20)).status == 200
+
+
+async def test_calls_with_no_cap_share_a_small_budget(start, provider):
+    budget, together = Budget("the budget", 0.5), threading.Event()
+    trial = await start(budgets=[budget], price={"input": 3, "output": 15})
+    await trial.ask()
+    provider.default = Raw([together, TEXT, STOP, USAGE])
+    asking = asyncio.gather(*(trial.ask() for _ in range(4)))
+    await until(lambda: len(provider.requests) == 5)
+    together.set()
+    await asking
+    caps = [seen.json["max_tokens"] for seen in provider.requests[1:]]
+    assert min(caps) >= 4096
+    assert sum(caps) * 15e-6 < 0.5
+
+
+async def test_a_reply_that_outgrows_its_share_is_no_failure_and_no_budget_stop(start, provider):
+    provider.script(says(), fills_its_cap)
+    trial = await start(budgets=[Budget("the budget", 1)])
+    for _ in range(3):
+        await trial.ask()
+    assert [call.fault for call in await trial.end()] == [None, "proxy", None]
+    assert provider.requests[2].json["max_tokens"] > 2 * provider.requests[1].json["max_tokens"]
+
+
+async def test_a_reply_cut_far_below_a_lowered_cap_is_no_budget_stop(start, provider):
+    provider.default = says(stop="length")
+    trial = await start(budgets=[Budget("the budget", 0.1)])
+    await trial.ask()
+    assert (await trial.only_call()).fault is None
 
 
 async def test_a_cap_is_shared_among_choices(start, provider):
@@ -194,11 +237,12 @@ async def test_a_cap_is_shared_among_choices(start, provider):
     assert 2400 < provider.requests[0].json["max_tokens"] < 2500
 
 
-async def test_a_bill_above_the_worst_case_is_expected_again(start, provider):
+@pytest.mark.parametrize("cap", [20, None])
+async def test_a_bill_above_the_worst_case_is_expected_again(start, provider, cap):
     provider.default = says(input=40_000)
     budget = Budget("the budget", 0.1)
     trial = await start(budgets=[budget])
-    assert [(await trial.ask(max_tokens=20)).status for _ in range(3)] == [200, 200, 402]
+    assert [(await trial.ask(max_tokens=cap)).status for _ in range(3)] == [200, 200, 402]
     assert budget.spent_usd <= 0.1
 
 

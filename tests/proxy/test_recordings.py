@@ -10,6 +10,7 @@ from support.wire import CHAT, CLIENTS, MESSAGES, bytewise, read
 
 from canaryone.providers.table import PROVIDERS
 from canaryone.proxy import flight
+from canaryone.proxy.reading import read_reply
 
 pytestmark = needs_shared
 each_recording = pytest.mark.parametrize("recording", RECORDINGS, ids=lambda recording: recording["file"])
@@ -21,13 +22,13 @@ FAULTS = {"401": "key", "403": "key", "openai_chat_400": "request", "xai_respons
 }
 
 
-async def replay(start, provider, recording, client):
+async def replay(start, provider, recording, client, **fields):
     provider.default = Raw([recorded_bytes(recording)], recording["status"], recording["content_type"])
     provider.pages["/v1/generation"] = {"data": {"total_cost": 0.5}}
     name = recording["provider"]
     route = name if name in PROVIDERS else f"direct:{name}"
     trial = await start(route=route, protocol=recording["protocol"], model=recording["model"], retries=0)
-    answer = await trial.ask(client, stream=recording["stream"])
+    answer = await trial.ask(client, stream=recording["stream"], **fields)
     return answer, await trial.only_call()
 
 
@@ -58,43 +59,27 @@ def check(recording, client, answer, call):
 @each_recording
 async def test_every_client_gets_the_reply_and_the_meter_agrees(start, provider, recording):
     for client in CLIENTS:
-        check(recording, client, *await replay(start, provider, recording, client))
+        same = client == recording["protocol"]
+        usage = {"stream_options": {"include_usage": True}} if same else {}
+        answer, call = await replay(start, provider, recording, client, **usage)
+        check(recording, client, answer, call)
+        if same and not call.error:
+            # OpenRouter's trailer is left off, because it breaks Anthropic's SDK.
+            assert answer.data.strip() == recorded_bytes(recording).partition(b"event: data")[0].strip()
 
 
 @each_recording
 async def test_a_byte_at_a_time(start, provider, recording, monkeypatch):
     # TCP joins small writes up again, so the bytes are parted where the proxy reads them.
-    read_response = flight.Flight._read
+    async def trickled(response, feed):
+        async def feed_each_byte(chunk):
+            for byte in bytewise(chunk):
+                if (progress := await feed(byte)) == "done":
+                    break
+            return progress
 
-    async def trickled(self, response):
-        pieces = bytewise(await response.read())
+        return await read_reply(response, feed_each_byte)
 
-        async def next_byte():
-            return next(pieces, b"")
-
-        response.content = type("Trickle", (), {"readany": staticmethod(next_byte)})()
-        try:
-            return await read_response(self, response)
-        finally:
-            response.content = None
-
-    monkeypatch.setattr(flight.Flight, "_read", trickled)
+    monkeypatch.setattr(flight, "read_reply", trickled)
     client = recording["protocol"] if recording["protocol"] in CLIENTS else CHAT
     check(recording, client, *await replay(start, provider, recording, client))
-
-
-@pytest.mark.parametrize(
-    "recording",
-    [one for one in RECORDINGS if one["protocol"] in CLIENTS and one["expect"]["stop"] != "error"],
-    ids=lambda recording: recording["file"],
-)
-async def test_the_same_protocol_gets_the_providers_own_bytes(start, provider, recording):
-    data = recorded_bytes(recording)
-    provider.default = Raw([data], content_type=recording["content_type"])
-    trial = await start(protocol=recording["protocol"])
-    answer = await trial.ask(
-        recording["protocol"], stream=recording["stream"], stream_options={"include_usage": True}
-    )
-    if recording["protocol"] == MESSAGES:
-        data = data.partition(b"event: data")[0]
-    assert answer.data.strip() == data.strip()

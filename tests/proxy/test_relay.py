@@ -9,12 +9,12 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.provider import CUT, Raw, ScriptedProvider, error, says
+from support.provider import CUT, FOREVER, Raw, ScriptedProvider, error, says
 from support.proxy import HELLO, KEY, REQUESTS
 from support.wire import CHAT, CLIENTS, CONVERSE, MESSAGES, PROVIDERS, RESPONSES, bytewise, read, served, sse
 
 from canaryone.errors import CannotRun
-from canaryone.proxy import server
+from canaryone.proxy import reading, server
 from canaryone.proxy.relay import Relay
 
 
@@ -58,6 +58,23 @@ async def test_each_event_reaches_the_client_before_the_next_is_sent(start, prov
         assert await response.content.read() == sse(b"[DONE]")
 
 
+@pytest.mark.parametrize("upstream", PROVIDERS)
+@pytest.mark.parametrize("inbound", [CHAT, MESSAGES])
+async def test_a_stream_ends_with_its_closing_event_though_the_connection_stays_open(
+    start, provider, monkeypatch, inbound, upstream
+):
+    monkeypatch.setattr(reading, "_PAUSE_S", FOREVER)
+    received = threading.Event()
+    provider.default = Raw([served(upstream, says(), stream=True)[1], received])
+    trial = await start(protocol=upstream)
+    try:
+        answer = await asyncio.wait_for(trial.ask(inbound, stream=True), 20)
+    finally:
+        received.set()
+    assert read(inbound, [answer.data])[1].stop == "complete"
+    assert (await trial.only_call()).input_tokens == 10
+
+
 @pytest.mark.parametrize("asked", [False, True])
 async def test_usage_is_always_requested_but_only_shown_to_a_client_that_asked(start, provider, asked):
     provider.default = Raw([sse(delta("a", "stop"), USAGE, b"[DONE]")])
@@ -79,15 +96,16 @@ def test_how_a_stream_is_split_does_not_change_what_is_relayed(texts, cuts, newl
     assert relay.finish() == done
 
 
-async def test_time_to_first_text_skips_the_role_and_reasoning(start, provider):
+async def test_time_to_first_text_skips_the_role_reasoning_and_refusals(start, provider):
     opening = sse(delta(role="assistant"), delta(reasoning_content="Hm"))
-    provider.script(Raw([opening, 0.1, sse(delta("a", "stop"))]), Raw([opening, sse(delta(None, "length"))]))
+    no_answer = sse(delta(None, "length", refusal="No."))
+    provider.script(Raw([opening, 0.1, sse(delta("a", "stop"))]), Raw([opening, no_answer]))
     trial = await start()
     await trial.ask(stream=True)
     await trial.ask(stream=True)
     spoke, only_thought = await trial.end()
     assert 95 <= spoke.ttft_ms <= spoke.total_ms
-    assert (only_thought.ttft_ms, only_thought.stop, only_thought.raw_stop) == (None, "length", "length")
+    assert (only_thought.ttft_ms, only_thought.stop, only_thought.raw_stop) == (None, "refusal", "length")
 
 
 @pytest.mark.parametrize("protocol", CLIENTS)

@@ -148,31 +148,57 @@ async def test_a_rate_limit_halves_the_calls_in_flight_until_calls_succeed():
     await asyncio.wait_for(asyncio.gather(queued, throttle.enter(watch)), 20)
 
 
-def test_overlapping_waits_count_once_and_short_pauses_are_not_silence(monkeypatch):
+@pytest.fixture
+def now(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(meter, "monotonic", lambda: now[0])
+    return now
+
+
+def test_overlapping_waits_count_once(now):
     clocks = meter.Meter("trial", "draw", [])
-    with clocks.waiting, clocks.waiting, clocks.silence:
-        for now[0] in (0.5, 1.0, 4.0):
-            clocks.silence.heard()
-        now[0] = 4.25
-        assert (clocks.waited_s, clocks.silent_s) == (4.25, 3.25)
+    with clocks.waiting, clocks.silence:
+        now[0] = 1
+        with clocks.waiting, clocks.silence:
+            now[0] = 4
+            assert (clocks.waited_s, clocks.silent_s) == (4, 4)
     now[0] = 9
-    assert (clocks.waited_s, clocks.silent_s) == (4.25, 3.25)
+    assert (clocks.waited_s, clocks.silent_s) == (4, 4)
+
+
+@pytest.mark.parametrize(
+    ("answer", "waits", "silent_s"),
+    [(says(), [5] * 6, 5), (says(), [1, 20, 1], 20), (error(504), [5] * 6, 30)],
+    ids=["slow replies", "one stall", "no answers"],
+)
+async def test_waits_that_were_answered_do_not_add_up(start, provider, now, answer, waits, silent_s):
+    remaining = iter(waits)
+
+    def slowly(_):
+        now[0] += next(remaining)
+        return answer
+
+    provider.default = slowly
+    trial = await start(retries=0)
+    for _ in waits:
+        await trial.ask()
+    assert trial.meter.silent_s == silent_s
 
 
 async def test_keep_alives_do_not_end_a_silence(start, provider):
     provider.default = Raw([b": keep-alive\n\n", 0.01] * 5000)
     trial = await start()
     async with trial.open(stream=True):
-        await until(lambda: trial.meter.silent_s > 0.3)
+        await until(lambda: trial.meter.silent_s > 0.1)
 
 
-async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(start, provider):
-    provider.default = Raw([], delay=FOREVER)
+@pytest.mark.parametrize("mute", [Raw([], delay=FOREVER), Raw([b"\n", FOREVER])], ids=["mute", "padding"])
+async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(start, provider, mute):
+    provider.default = mute
     trial = await start()
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(trial.ask(), 1)
+    asking = asyncio.create_task(trial.ask())
+    await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.account.opened_at) / 2)
+    asking.cancel()
     assert (await trial.only_call()).fault == "provider"
 
 
@@ -181,6 +207,7 @@ async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(star
     [
         (says("", stop="length"), None),
         (error(400, "Could not finish: max_tokens or model output limit was reached."), None),
+        (Raw([sse({"error": {"code": "tool_use_failed"}})]), None),
         (error(401), "refused the key in LANE_KEY (from the environment)"),
         (error(402), "out of credit"),
         (error(404, code="model_not_found"), "does not serve the model lane-model"),
@@ -203,7 +230,7 @@ async def test_preflight_gives_up_only_on_a_provider_that_has_not_answered(start
             trial = await start(base_url=slow.base_url)
             return await trial.proxy.preflight(trial.meter)
 
-    monkeypatch.setattr(preflight, "LIMIT_S", 2)
+    monkeypatch.setattr(preflight, "LIMIT_S", 1.5)
     answers = (
         Raw([b": thinking\n\n", FOREVER]),
         error(429, headers={"retry-after": "30"}),
@@ -220,6 +247,7 @@ async def test_preflight_without_a_model_checks_key_and_host(start, provider, cl
     assert await trial.proxy.preflight(trial.meter) is None
     provider.pages["/v1/models"] = error(401)
     assert "refused the key" in await trial.proxy.preflight(trial.meter)
+    assert provider.requests[-1].headers["connection"] == "close"
     assert "cannot connect" in await (await start(model=None, base_url=closed_url)).proxy.preflight(
         trial.meter
     )

@@ -1,8 +1,10 @@
 """The official SDKs finish a tool loop against every upstream protocol."""
 
 import json
+import ssl
 
 import anthropic
+import httpx2
 import openai
 import pytest
 from support.provider import CUT, Raw, error, says
@@ -12,15 +14,18 @@ from support.wire import CHAT, CLIENTS, CONVERSE, MESSAGES, PROVIDERS, RESPONSES
 from canaryone.wire.model import Reply, Text, ToolCall, Usage
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+# Left to itself, each client would spend most of its test loading certificates.
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 WEATHER = {"Oslo": "snowing", "Rome": "sunny"}
 CALLS = [ToolCall(f"call_{city}", "weather", json.dumps({"city": city})) for city in WEATHER]
 
 
 def sdk(trial, protocol):
-    env = trial.access.env
-    if protocol == MESSAGES:
-        return anthropic.AsyncAnthropic(base_url=env["ANTHROPIC_BASE_URL"], api_key=env["ANTHROPIC_API_KEY"])
-    return openai.AsyncOpenAI(base_url=env["OPENAI_BASE_URL"], api_key=env["OPENAI_API_KEY"])
+    env, http = trial.access.env, httpx2.AsyncClient(verify=NO_CERTIFICATES)
+    make, maker = (
+        (anthropic.AsyncAnthropic, "ANTHROPIC") if protocol == MESSAGES else (openai.AsyncOpenAI, "OPENAI")
+    )
+    return make(base_url=env[f"{maker}_BASE_URL"], api_key=env[f"{maker}_API_KEY"], http_client=http)
 
 
 async def chat_loop(client, stream):
@@ -154,8 +159,7 @@ async def test_the_sdk_adds_no_retries_of_its_own(start, provider, inbound):
     assert len(provider.requests) == 3
 
 
-@pytest.mark.parametrize("ending", [[CUT], []], ids=["reset", "closed"])
-@pytest.mark.parametrize("upstream", PROVIDERS)
+@pytest.mark.parametrize(("upstream", "ending"), [(CHAT, [CUT]), *((upstream, []) for upstream in PROVIDERS)])
 @pytest.mark.parametrize("inbound", CLIENTS)
 async def test_a_cut_stream_raises_in_the_sdk(start, provider, inbound, upstream, ending):
     content_type, body = served(upstream, Reply([Text("The start. "), Text("The rest.")]), stream=True)

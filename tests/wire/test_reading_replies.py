@@ -294,4 +294,4 @@ def test_converse_without_botocore_names_the_extra():
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stderr.splitlines()[-1]
     assert "CannotRun" in last_line
-    assert "canaryone[bedrock]" in last_line
+    assert "pip install botocore" in last_line

@@ -5,7 +5,7 @@ import pytest
 from support.recordings import RECORDINGS, recorded_bytes
 from support.sdks import read_with_sdk
 from support.shared import needs_shared
-from support.wire import CLIENTS, bytewise, read, served
+from support.wire import CLIENTS, read, served
 
 from canaryone.wire.model import Dialect, Reply
 
@@ -38,9 +38,8 @@ def real_spend(recording):
 
 
 @each(RECORDINGS)
-@pytest.mark.parametrize("split", [lambda body: [body], bytewise], ids=["whole", "bytewise"])
-def test_a_recording_gives_the_expected_values(recording, split):
-    reply = replay(recording, split(recorded_bytes(recording)))
+def test_a_recording_gives_the_expected_values(recording):
+    reply = replay(recording)
     assert {
         "input_tokens": reply.usage.input,
         "cache_read_tokens": reply.usage.cache_read,

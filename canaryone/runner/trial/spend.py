@@ -1,7 +1,6 @@
 """A trial's tokens and dollars, billed and as if the provider's cache had been cold."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from canaryone.agents import AgentReport
 from canaryone.config.lanes import Price
@@ -10,20 +9,24 @@ from canaryone.proxy.call import Call
 from canaryone.proxy.cold import cold_tokens
 from canaryone.store.records import Spend
 
-Number = TypeVar("Number", int, float)
 PriceList = Callable[[str], Price | None]
 
 
 def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
     billed = billed_usd(calls)
     cold = cold_tokens(calls)
+    # An estimate can fill a gap among a provider's counts, or one that a hang-up left. Alone it is no count.
+    counted = [call for call in calls if call.input_tokens is not None]
+    hung_up = any(call.stop == "other" and call.error for call in counted)
+    input_known = hung_up or not all(call.input_estimated for call in counted)
+    output_known = hung_up or not all(call.estimated for call in counted)
     return Spend(
         cost_usd=billed,
         cold_cost_usd=_cold_usd(billed, calls, cold, price_of),
-        input_tokens=_known_sum(call.input_tokens for call in calls),
+        input_tokens=_known_sum(call.input_tokens for call in calls) if input_known else None,
         cache_read_tokens=_known_sum(call.cache_read_tokens for call in calls),
         cache_write_tokens=_known_sum(call.cache_write_tokens for call in calls),
-        output_tokens=_known_sum(call.output_tokens for call in calls),
+        output_tokens=_known_sum(call.output_tokens for call in calls) if output_known else None,
         cold_tokens=cold,
     )
 
@@ -61,6 +64,6 @@ def _cold_usd(
     return round(sum(costs), 12) if len(costs) == len(cold) else None
 
 
-def _known_sum(counts: Iterable[Number | None]) -> Number | None:
+def _known_sum(counts: Iterable[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None

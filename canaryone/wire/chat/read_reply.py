@@ -33,6 +33,11 @@ class ChatDecoder(Decoder):
         self._calls: dict[int | str | None, PendingCall] = {}  # By index, by id, and the newest under None.
         self._state: Json = {}
 
+    @property
+    def closed(self) -> bool:
+        # The usage may follow the finish reason.
+        return self._done
+
     def _read_whole(self, body: Json) -> None:
         self._read_event("", body)
         need(body["choices"][0]["message"], dict)

@@ -13,7 +13,7 @@ try:
     from botocore.eventstream import EventStreamBuffer, ParserError
 except ImportError as error:
     raise CannotRun(
-        "Bedrock's Converse API needs botocore. Run `pip install 'canaryone[bedrock]'`."
+        "Bedrock's Converse API needs botocore. Run `pip install botocore` where canaryone is installed."
     ) from error
 
 FAULT = "fault:"  # Goes before the name of an exception, to tell it from an event.

@@ -60,6 +60,7 @@ class ResponsesDecoder(Decoder):
             self._identify(event["response"])
         elif kind in _ENDINGS:
             self._read_response(event["response"], kind.removeprefix("response."))
+            self._identify(event)
             self._ended = True
         elif kind == "error":
             self._fail(read_failure(event))

@@ -1,0 +1,49 @@
+"""Read a provider's response for as long as its reply needs, and no longer."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import aiohttp
+
+from canaryone.providers.faults import MISDIRECTED
+from canaryone.proxy.upstream import NETWORK_ERRORS
+from canaryone.wire.limits import MAX_STREAM_BYTES, MIB
+from canaryone.wire.model import Failure
+
+Progress = Literal["going", "done", "failed"]
+Feed = Callable[[bytes], Awaitable[Progress]]
+
+_PAUSE_S = 0.2
+"""How long a server may take over the next bytes, once its reply has ended or failed."""
+_AFTER_ERROR_S = 2
+is_keep_alive = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+").fullmatch
+
+
+async def read_reply(response: aiohttp.ClientResponse, feed: Feed) -> Failure | None:
+    """Gives a failure that the body's reader cannot see. Raises one of NETWORK_ERRORS."""
+    if 300 <= response.status < 400:
+        address = response.headers.get("location", "another address").partition("?")[0]
+        return Failure(f"it redirects to {address}, and redirects are not followed", MISDIRECTED)
+    size, progress = 0, "going"
+    while progress == "going" and (chunk := await response.content.readany()):
+        if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+            return Failure(f"the reply is over the limit of {MAX_STREAM_BYTES // MIB} MiB", "too_large")
+        progress = await feed(chunk)
+    if progress == "failed":
+        # The usage may follow an error.
+        with contextlib.suppress(*NETWORK_ERRORS):
+            async with asyncio.timeout(_AFTER_ERROR_S):
+                while chunk := await asyncio.wait_for(response.content.readany(), _PAUSE_S):
+                    await feed(chunk)
+    return None
+
+
+async def let_go(response: aiohttp.ClientResponse) -> None:
+    """A connection is used again only if its response's last bytes have come."""
+    async with response:
+        if not response.closed:
+            with contextlib.suppress(*NETWORK_ERRORS):
+                await asyncio.wait_for(response.content.wait_eof(), _PAUSE_S)
