@@ -7,7 +7,9 @@ import textwrap
 import click
 import pytest
 import yaml
+from click.testing import CliRunner
 from support import shop
+from support.newcomers import PYTHON_APP, fill
 from support.shared import ROOT
 
 from canaryone.cli import COMMANDS, cli
@@ -48,6 +50,19 @@ def test_each_command_line_parses(text):
     for line in re.findall(r"(?m)^canaryone ([^#|>\n]+)", text):
         name, *arguments = shlex.split(line)
         cli.get_command(None, name).make_context(name, arguments)
+
+
+@pytest.mark.parametrize("text", blocks("python"))
+def test_each_python_example_runs(text):
+    exec(text, {})
+
+
+def test_the_config_in_the_own_tests_guide_is_what_init_writes(project, monkeypatch):
+    (example,) = (block.values[0] for block in blocks("yaml") if block.id.startswith("own-tests.md"))
+    monkeypatch.chdir(fill(project, PYTHON_APP | {".env": "OPENAI_API_KEY=not-a-real-key\n"}).root)
+    said = CliRunner().invoke(cli, ["init", "--yes"], catch_exceptions=False).stdout
+    assert yaml.safe_load((project.root / "canaryone.yaml").read_text()) == yaml.safe_load(example)
+    assert f"```text\n{said.partition('Wrote')[0].strip()}\n```" in PAGES["own-tests.md"].read_text()
 
 
 def test_the_comparison_guide_runs_with_its_lanes_simulated(project):

@@ -162,7 +162,7 @@ def _say_found(found: "Scan", summaries: "Summaries | None", verbose: bool) -> N
         say(f"The model's reading of the app: {summaries.plumbing}")
     if found.bypasses:
         click.echo()
-        say("Fix these, then uncomment their tasks in the config:", bold=True)
+        say("Fix these, then uncomment any task that they kept out of the config:", bold=True)
     for bypass in found.bypasses:
         say(f"{bypass.place}: {bypass.cause}.", "  ✗ ", "red")
         say(bypass.fix, "    ", wrap=False)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from canaryone.config import yaml_tree
 from canaryone.config.validation import validate
-from canaryone.onboard.draft import Draft, DraftTask
+from canaryone.onboard.draft import Draft, DraftTask, unique_name
 
 _PLACEHOLDERS = {"{{prompt}}": '"$(cat "$CANARYONE_PROMPT_FILE")"', "{{workdir}}": '"$PWD"'}
 _PLACEHOLDER = re.compile(r"(\{\{(?:prompt|workdir)\}\})")
@@ -85,7 +86,17 @@ def convert(path: Path, lanes: dict[str, dict[str, Any]]) -> Draft:
         "services": {name: _service(service) for name, service in old.services.items()},
     }
     tasks = [DraftTask(_task(task, keep_budgets)) for task in old.tasks]
-    return Draft(sections, tasks, notes + _differences(old, keep_budgets, bool(lanes)))
+    notes += [*_rename_invalid(tasks), *_differences(old, keep_budgets, bool(lanes))]
+    return Draft(sections, tasks, notes)
+
+
+def _rename_invalid(tasks: list[DraftTask]) -> Iterator[str]:
+    taken = {task.values["name"] for task in tasks}
+    for task in tasks:
+        if not re.fullmatch(r"[A-Za-z0-9._-]+", old := task.values["name"]):
+            task.values["name"] = new = unique_name(old, taken)
+            taken.add(new)
+            yield f"The task `{old}` is now `{new}`: a name holds only letters, digits, `.`, `-` and `_`."
 
 
 def _present(**values: Any) -> dict[str, Any]:

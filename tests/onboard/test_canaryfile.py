@@ -57,6 +57,12 @@ def test_every_key_carries_over_or_is_reported(here, invoke):
     assert "`tasks.0.colour` is not a key of canaryfile" in said
 
 
+def test_a_task_name_with_spaces_is_mended(here, invoke):
+    said, suite = convert(here, invoke, OLD.replace("name: fix-date", "name: Fix the date"))
+    assert list(suite.tasks) == ["fix-the-date"]
+    assert "`Fix the date` is now `fix-the-date`" in said
+
+
 def test_the_new_config_lands_beside_the_old_one(here, invoke):
     here.write("my evals/canaryfile.yaml", OLD)
     said = invoke("init", "--yes", "--from", "my evals/canaryfile.yaml")

@@ -71,6 +71,7 @@ def only_test(project, files):
             "from app import llm",
             "patch.object(llm.client.chat.completions, 'create'); llm.answer(1)",
         ),
+        ("mocked", "", "with patch('openai.OpenAI'): run_script()"),
         ("mocked", "from app.web import api", "mocker.patch('app.web.answer'); api.post('/ask')"),
         ("mocked", "from app.llm import answer\npytestmark = pytest.mark.vcr", "answer('x')"),
     ],
@@ -272,6 +273,11 @@ def test_the_apps_own_variables_are_mapped_to_the_proxy(project, client, env):
             'os.environ.get("OPENAI_BASE_URL", "https://api.openai.com/v1")',
         ),
         (PY + "client = OpenAI(base_url=config.FIXED_URL)", "config.py:5", "api.groq.com"),
+        (
+            PY + "options = {'base_url': 'https://x.example'}\nclient = OpenAI(**options)",
+            "llm.py:3",
+            "x.example",
+        ),
         (PY + "client = OpenAI(base_url=config.LLM)", "config.py:6", "llm.example"),
         (
             PY + "os.environ['OPENAI_BASE_URL'] = 'http://localhost:1/v1'\nclient = OpenAI()",
@@ -306,6 +312,17 @@ def test_a_call_that_would_bypass_the_proxy_has_a_place_and_a_fix(project, clien
     test = client_test(project, client, config=CONFIG)
     assert (test.status, str(test.bypass.place)) == ("bypass", place)
     assert fix in test.bypass.fix
+
+
+def test_a_hard_coded_url_is_reported_though_no_live_test_leads_to_it(project):
+    client = "from openai import OpenAI\nclient = OpenAI(base_url='https://llm.example/v1')\n"
+    files = {"jobs/nightly.py": client, "tests/fakes.py": client, "ping.py": "get('https://openai.com')\n"}
+    assert [str(each.place) for each in scanned(project, files).bypasses] == ["jobs/nightly.py:2"]
+
+
+def test_a_client_of_another_cloud_cannot_be_routed(project):
+    test = client_test(project, "from openai import AzureOpenAI\nclient = AzureOpenAI()")
+    assert "cannot stand in for the server of AzureOpenAI" in test.bypass.cause
 
 
 def test_context_holds_the_modules_and_prompts_on_the_way_to_the_model(project):

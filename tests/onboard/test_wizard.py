@@ -94,7 +94,7 @@ async def test_from_no_key_to_a_baseline(here, monkeypatch):
         await user.sees("Pick at least one")
         await user.press("down", "space", "enter")
 
-        await user.sees("the model that your code asks for")
+        await user.sees("your code's own model")
         await user.types("llama")
         await user.sees("llama-[b]9 direct:groq $0.20 / $0.60")
         await user.types("sim=absent.yaml")

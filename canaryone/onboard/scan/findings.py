@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from canaryone.onboard.scan.graph import Graph
-from canaryone.onboard.scan.mocks import find_mocks
+from canaryone.onboard.scan.javascript import ENDINGS
+from canaryone.onboard.scan.mocks import TEST_CODE, find_mocks, patched_sdk
 from canaryone.onboard.scan.repo import Repo, relative
 from canaryone.onboard.scan.routing import Bypass, unspoken, wiring_of
 from canaryone.onboard.scan.sdks import Sdk, find_uses
@@ -78,16 +79,14 @@ class Scan:
     folder: str
     """The config's folder, from the repository's root."""
     tests: list[FoundTest]
+    bypasses: list[Bypass]
+    """Those behind a test, then any other hard-coded URL: a test may reach it in a way that we missed."""
 
     def having(self, *statuses: Status) -> list[FoundTest]:
         return [test for test in self.tests if test.status in statuses]
 
     def shown(self, path: str) -> str:
         return relative(path, self.folder)
-
-    @property
-    def bypasses(self) -> list[Bypass]:
-        return list(dict.fromkeys(test.bypass for test in self.tests if test.bypass))
 
     def evidence(self, test: FoundTest) -> str:
         """Like `openai, app/llm.py:3 through app/agent.py`."""
@@ -132,11 +131,19 @@ def scan(folder: Path) -> Scan:
     repo = Repo.of(checkout) if checkout else Repo(folder, set())
     inside = "/".join(folder.resolve().relative_to(repo.root.resolve()).parts)
     prefix = f"{inside}/" if inside else ""
-    graph = Graph(
-        repo, sorted(path for path in repo.files if path.startswith(prefix) and _is_test(repo, path))
+    paths = sorted(
+        path for path in repo.files if path.startswith(prefix) and path.endswith((".py", *ENDINGS))
     )
+    clients = (path for path in paths if _names_a_vendor(repo.text(path)))
+    graph = Graph(repo, (path for path in paths if _is_test(repo, path)), clients)
     reader = _Reader(graph, inside)
-    return Scan(graph, checkout is not None, inside, [reader.read(path) for path in graph.tests])
+    tests = [reader.read(path) for path in graph.tests]
+    bypasses = [*(test.bypass for test in tests if test.bypass), *reader.hard_coded_urls]
+    return Scan(graph, checkout is not None, inside, tests, list(dict.fromkeys(bypasses)))
+
+
+def _names_a_vendor(text: str) -> bool:
+    return "openai" in text or "anthropic" in text
 
 
 def _is_test(repo: Repo, path: str) -> bool:
@@ -156,7 +163,13 @@ class _Reader:
         self.uses = Spread(graph, marks) if len(routable) < len(marks) else self.routable
         self.mocks = Spread(graph, find_mocks(graph, self.uses))
         wirings = [(mark, wiring_of(graph, mark)) for mark in routable]
-        self.bypasses = Spread(graph, [each for _, wiring in wirings for each in wiring.bypasses])
+        bypasses = [each for _, wiring in wirings for each in wiring.bypasses]
+        self.bypasses = Spread(graph, bypasses)
+        self.hard_coded_urls = [
+            self._shown(each.about)
+            for each in bypasses
+            if each.about.is_url and not TEST_CODE.search(each.path)
+        ]
         self.env: dict[str, dict[str, str]] = defaultdict(dict)
         for mark, wiring in wirings:
             for test in self._tests_above(mark) if wiring.env else ():
@@ -172,7 +185,8 @@ class _Reader:
     def read(self, path: str) -> FoundTest:
         reaching = self._tests_among(path, self.uses.statements[path])
         if not reaching:
-            return FoundTest(path)
+            patched = patched_sdk(self.graph, path)
+            return FoundTest(path, "mocked", *patched, (path,)) if patched else FoundTest(path)
         mocked, everywhere = self.mocks.statements[path], self._mocked_everywhere(path)
         live = [] if everywhere else [statement for statement in reaching if statement not in mocked]
         if len(live) < len(reaching):
@@ -188,8 +202,10 @@ class _Reader:
         if routed and not bypassing:
             return found
         bypass = bypassing.mark.about if bypassing else unspoken(self.uses.place(trail), trail.mark.about)
-        shown = replace(bypass.place, path=relative(bypass.place.path, self.folder))
-        return replace(found, status="bypass", bypass=replace(bypass, place=shown))
+        return replace(found, status="bypass", bypass=self._shown(bypass))
+
+    def _shown(self, bypass: Bypass) -> Bypass:
+        return replace(bypass, place=replace(bypass.place, path=relative(bypass.place.path, self.folder)))
 
     def _found(self, trail: Trail[Sdk], status: Status, evidence: Place) -> FoundTest:
         return FoundTest(

@@ -1,4 +1,4 @@
-"""Which files the tests import, directly or not. No other file is read."""
+"""Which files the tests, and any other files of interest, import, directly or not."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ FIXTURES = Import("conftest", {WHOLE: WHOLE}, 0, 0)
 
 
 class Graph:
-    def __init__(self, repo: Repo, tests: Iterable[str]) -> None:
+    def __init__(self, repo: Repo, tests: Iterable[str], others: Iterable[str]) -> None:
         self.repo = repo
         self.tests = dict.fromkeys(tests)
         self.python, self.javascript = Python(repo), JavaScript(repo)
@@ -23,7 +23,7 @@ class Graph:
         self.importers: dict[str, list[str]] = defaultdict(list)
         self._imports: dict[str, list[Import]] = {}
         self.source = cache(self._source)
-        waiting = list(self.tests)
+        waiting = [*others, *self.tests]
         while waiting:
             if (path := waiting.pop()) not in self.local:
                 waiting += self._read(path)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from canaryone.onboard.scan.graph import Graph
-from canaryone.onboard.scan.sdks import Sdk, sdk_of
-from canaryone.onboard.scan.source import WHOLE, Import, Source
+from canaryone.onboard.scan.sdks import SDKS, Sdk, sdk_of
+from canaryone.onboard.scan.source import WHOLE, Import, Place, Source
 from canaryone.onboard.scan.spread import Mark, Spread
 
 _PATCH = re.compile(
@@ -22,8 +22,9 @@ _STAND_IN = re.compile(
     r"|mock_response\s*=\s*[\"']|mark\.vcr|use_cassette|respx|httpx_mock|responses\.activate|aioresponses"
     r"|nock\(|setupServer\(|stubGlobal\([\"']fetch|global(?:This)?\.fetch\s*=(?!=)|modules\[[\"'](?:openai|anthropic))"
 )
+_SDK_PATCH = re.compile(r"""(?:patch|setattr|mock)\(\s*["'](openai|anthropic|@anthropic-ai/sdk)["'.]""")
 _MODEL_WORD = re.compile(r"create|client|llm|chat|complet|invoke|generate|call|model|send|stream|post", re.I)
-_TEST_SUPPORT = re.compile(r"(?:^|[/_.])(?:tests?|specs?|mocks?|conftest|fixtures?|testing|e2e|evals?)[/_.]")
+TEST_CODE = re.compile(r"(?:^|[/_.])(?:tests?|specs?|mocks?|conftest|fixtures?|testing|e2e|evals?)[/_.]")
 
 
 def find_mocks(graph: Graph, uses: Spread[Sdk]) -> Iterator[Mark[None]]:
@@ -36,10 +37,16 @@ def find_mocks(graph: Graph, uses: Spread[Sdk]) -> Iterator[Mark[None]]:
         yield from (Mark(path, offset, None) for offset in sorted(offsets))
 
 
+def patched_sdk(graph: Graph, path: str) -> tuple[Sdk, Place] | None:
+    """An SDK that a file replaces by name, which needs no import."""
+    found = _SDK_PATCH.search(graph.repo.text(path)) and _SDK_PATCH.search(graph.source(path).code)
+    return (SDKS[found[1]], graph.source(path).place(found.start())) if found else None
+
+
 def _worth_reading(graph: Graph, uses: Spread[Sdk]) -> list[str]:
     """The tests that reach a model, and the helpers that they import."""
     tests = [path for path in graph.tests if uses.statements[path]]
-    helpers = (each for path in tests for each in graph.imported_by(path) if _TEST_SUPPORT.search(each))
+    helpers = (each for path in tests for each in graph.imported_by(path) if TEST_CODE.search(each))
     return list(dict.fromkeys([*tests, *helpers]))
 
 

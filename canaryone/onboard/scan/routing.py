@@ -41,6 +41,7 @@ class Bypass:
     place: Place
     cause: str
     fix: str
+    is_url: bool = False
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}. {self.fix}"
@@ -135,7 +136,8 @@ def _arguments(source: Source, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iter
     """The values given under a keyword, in the statements that use the SDK."""
     for found in pattern.finditer(source.code):
         statement = source.statement_at(found.start())
-        uses_sdk = not use.names or any(statement in source.users(name) for name in use.names)
+        unpacked = any(f"**{name}" in source.code for name in statement.defines)
+        uses_sdk = unpacked or not use.names or any(statement in source.users(name) for name in use.names)
         if uses_sdk and not _OTHER_CLIENT.search(source.code, max(0, found.start() - 200), found.start()):
             yield found.end(), source.value_at(found.end()).strip(" ") or found[1]
 
@@ -206,7 +208,9 @@ def _hard_coded(sdk: Sdk, origin: _Origin) -> Bypass:
     tail = tail.removeprefix("/v1") if sdk.vendor == "openai" else tail
     read = _reading(origin.place.path, sdk.url_variable, url.partition(tail)[0] if tail else url)
     fix = f"Replace it with: {read}" + (f' + "{tail}"' if tail else "")
-    return Bypass(origin.place, f"the URL {url} is hard-coded, so calls would bypass the proxy", fix)
+    return Bypass(
+        origin.place, f"the URL {url} is hard-coded, so calls would bypass the proxy", fix, is_url=True
+    )
 
 
 def _reading(path: str, variable: str, default: str | None = None) -> str:

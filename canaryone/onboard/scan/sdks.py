@@ -54,6 +54,7 @@ SDKS = {
 }
 
 _TOP_NAMES = {name.partition(".")[0] for name in SDKS}
+_CLOUD_CLIENT = re.compile(r"Azure|Bedrock|Vertex")
 _MAKES_NO_CALL = re.compile(r"(?:Error|Exception|Param)$")
 
 
@@ -76,6 +77,8 @@ def _imported(graph: Graph, path: str, found: Import) -> Iterator[Mark[Sdk]]:
     sdk = sdk_of(found.module)
     if found.module == "google":
         sdk = next(filter(None, (sdk_of(f"google.{name}") for name in found.names.values())), None)
+    if found.names and all(map(_CLOUD_CLIENT.search, found.names.values())):
+        sdk = sdk and Sdk(next(iter(found.names.values())), None)
     if sdk and graph.is_code(path, found):
         names = tuple(local for local, name in found.names.items() if not _MAKES_NO_CALL.search(name))
         if WHOLE in names:
