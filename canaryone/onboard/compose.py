@@ -5,7 +5,6 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from canaryone.config.keys import Keys
 from canaryone.errors import UsageError
@@ -106,7 +105,8 @@ def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice
             "The native route needs git, and `claude` or `codex` on the PATH. Name another lane."
         )
     if agent and (native or not all(choice.model for choice in choices)):
-        task = _agent_starter(agent, has_tests=bool(scan.tests))
+        prompt = "Write ABOUT.txt: one paragraph on what this repository is for."
+        task = {"agent": agent, "prompt": prompt, "verify": [{"run": "test -s ABOUT.txt"}]}
     else:
         task = {"ask": "What is the capital of France?", "verify": [{"contains": "Paris"}]}
         choices = [_with_model(choice) for choice in choices]
@@ -118,15 +118,6 @@ def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice
         "Replace it with a job of your own: a `prompt` for a coding agent, an `ask`, or a command to `run`."
     )
     return choices
-
-
-def _agent_starter(agent: str, has_tests: bool) -> dict[str, Any]:
-    prompt = "Write ABOUT.txt: one paragraph on what this repository is for."
-    check = "test -s ABOUT.txt"
-    if has_tests:
-        prompt = "Find out how to run this project's tests, and write the commands to run-tests.sh."
-        check = "test -s run-tests.sh && sh run-tests.sh"
-    return {"agent": agent, "prompt": prompt, "verify": [{"run": check}]}
 
 
 def _with_model(choice: Choice) -> Choice:

@@ -177,6 +177,11 @@ def test_ignored_vendored_and_outside_files_are_skipped(project):
     assert [test.path for test in scanned(project, files, "a").tests] == ["a/test_a.py"]
 
 
+def test_outside_git_the_tally_says_why_there_is_no_test(tmp_path):
+    (tmp_path / "test_a.py").write_text("x = 1\n")
+    assert "outside a git repository" in scan(tmp_path).tally
+
+
 def test_a_byte_order_mark_and_crlf_change_nothing(project):
     files = {
         "llm.py": textwrap.dedent(LLM_PY),

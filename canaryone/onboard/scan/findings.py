@@ -107,11 +107,9 @@ class Scan:
             for status, words in _TALLY_WORDS.items()
             if self.having(status)
         ]
-        return (
-            f"Found {count(len(self.tests), 'test file')}: {', '.join(counts)}."
-            if counts
-            else "Found no test file."
-        )
+        if counts:
+            return f"Found {count(len(self.tests), 'test file')}: {', '.join(counts)}."
+        return "Found no test file." if self.in_git else "No test is looked for outside a git repository."
 
 
 @contextmanager
@@ -121,6 +119,9 @@ def _no_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        # This moves it to the oldest generation, or the very next collection would walk all of it.
+        gc.freeze()
+        gc.unfreeze()
         gc.enable()
 
 
