@@ -1,6 +1,8 @@
 """One run of `record`, `test` or `run`, from top to bottom."""
 
 import asyncio
+import errno
+import tempfile
 from contextlib import closing, suppress
 
 from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
@@ -53,7 +55,9 @@ def _open_run(plan: Plan, manifest: Manifest) -> tuple[RunFolder, Manifest]:
 
 
 def _refusal(error: OSError) -> str:
-    return f"The system refused: {error}. Fix that, and run again with --resume."
+    places = f"Make room in .canaryone and {tempfile.gettempdir()}"
+    step = places if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Fix that"
+    return f"The system refused: {error}. {step}, and run again with --resume."
 
 
 class _Session:

@@ -163,3 +163,10 @@ def test_a_timeout_during_retries_is_an_error_and_during_work_is_not(driver, ret
 @given(st.lists(st.binary() | st.binary().map(lambda rest: b"{" + rest)))
 def test_garbage_is_never_an_answer(driver, lines):
     assert report(driver, *lines, returncode=1).answer == ""
+
+
+def test_claude_code_keeps_the_start_of_its_prompts_cacheable_on_a_proxied_lane(tmp_path):
+    trial = brief(tmp_path, base_url=PROXY)
+    launch = CLAUDE.launch(trial)
+    pinned = json.loads((trial.scratch / "claude-settings.json").read_text())["env"]
+    assert launch.env["CLAUDE_CODE_ATTRIBUTION_HEADER"] == pinned["CLAUDE_CODE_ATTRIBUTION_HEADER"] == "0"

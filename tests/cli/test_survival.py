@@ -5,6 +5,7 @@ import collections
 import os
 import resource
 import secrets
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -128,11 +129,14 @@ def test_a_resume_follows_a_mended_key_and_overlooks_logs(project):
         project.write("canaryone.yaml", {"lanes": {"main": lane}, "tasks": tasks})
         project.write(".env", "KEY=wrong-key-1")
         with (project.root / "printed.json").open("w") as out:
-            refused = subprocess.run([*CANARYONE, "run", "--runs=1", "--json"], cwd=project.root, stdout=out)
+            refused = subprocess.run([*CANARYONE, "run", "--runs=2", "--json"], cwd=project.root, stdout=out)
         assert refused.returncode == 4
         project.write(".env", "KEY=right-key-2")
         project.write("first-try.log", "401")
-        assert project.canaryone("run", "--runs=1", "--resume", "--json").json["cells"][0]["passes"] == 1
+        before = len(provider.calls)
+        resumed = project.canaryone("run", "--runs=2", "--resume", "--no-preflight", "--json").json
+        # Equal requests are separate samples, so neither is answered from the other's reply.
+        assert resumed["cells"][0]["passes"] == len(provider.calls) - before == 2
 
 
 class Interrupter(Observer):
@@ -177,3 +181,38 @@ def test_a_trial_that_ends_as_the_run_is_interrupted_is_kept(project, monkeypatc
 def test_a_terminals_ctrl_c_does_not_reach_git(tmp_path):
     probe = f"alias.group=!{sys.executable} -S -c 'import os; print(os.getpgrp())'"
     assert int(git("-c", probe, "group", cwd=tmp_path)) != os.getpgrp()
+
+
+def test_a_crash_inside_a_trial_loses_no_finished_one(project, monkeypatch):
+    run = Attempt.run
+
+    async def crash_on_email(attempt):
+        assert attempt.task.name != "email", "a bug of ours"
+        return await run(attempt)
+
+    monkeypatch.setattr(Attempt, "run", crash_on_email)
+    with pytest.raises(ExceptionGroup):
+        interrupted(shop.stock(project, jobs=1), Observer())
+    (kept,) = shop.stored_trials(project)
+    project.canaryone("record", "--runs", 1, "--resume")
+    assert kept in shop.stored_trials(project)
+
+
+def test_a_command_that_fills_the_disk_and_cleans_up_has_not_failed(project, tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
+    mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=8m small "$0" && TMPDIR="$0" "$@"', small]
+    if not shutil.which("unshare") or subprocess.run([*mount, "true"]).returncode:
+        pytest.skip("cannot mount a tmpfs in a namespace of its own")
+    fill = "cat /dev/zero > big; rm big; false"
+    shop.stock(project, [{"name": "big", "ask": "Your email?", "verify": [{"run": fill}]}])
+    done = subprocess.run([*mount, *CANARYONE, "run", "--runs=1"], cwd=project.root, capture_output=True)
+    assert done.returncode == 4 and b"is full" in done.stdout
+    assert {trial.status for trial in shop.stored_trials(project)} == {"error"}
+
+
+def test_a_trial_whose_service_is_still_stopping_is_kept(project):
+    service = {"start": "sleep 60", "ready": "true", "stop": f"kill -INT {os.getpid()}; sleep 0.1"}
+    task = {"name": "email", "ask": "Your email?", "services": ["db"], "verify": [{"run": "true"}]}
+    result = interrupted(shop.stock(project, [task], services={"db": service}), Observer())
+    assert (result.exit_code, [trial.status for trial in result.trials]) == (130, ["pass"])

@@ -19,6 +19,7 @@ def test_each_ending_is_put_down_to_the_right_party(project):
         {"name": "exits", "run": f"{shop.CALL}; exit 3"},
         {"name": "no-program", "run": f"{shop.CALL}; no-such-program"},
         {"name": "no-verifier", "ask": "Your email?", "verify": [{"run": "no-such-program"}]},
+        {"name": "no-service", "run": shop.CALL, "services": ["broken"]},
         {"name": "no-call", "run": "true"},
         {"name": "too-slow", "run": f"{shop.CALL}; sleep 60", "timeout": 2},
         {"name": "silent-provider", "ask": "slow", "timeout": 0.2},
@@ -42,17 +43,23 @@ def test_each_ending_is_put_down_to_the_right_party(project):
         {"when": {"user": "empty"}, "say": ""},
         {"when": {"user": "down"}, "error": 503},
     )
-    result = shop.stock(project, tasks, rules).canaryone("run", "--runs", 1, "--json", expect=4).json
+    services = {"broken": {"start": "seq 1000; echo the cause; exit 1"}}
+    result = (
+        shop.stock(project, tasks, rules, services=services)
+        .canaryone("run", "--runs", 1, "--json", expect=4)
+        .json
+    )
     trials = by_task(result)
     assert {name: trial["status"] for name, trial in trials.items()} == {
         **dict.fromkeys(["passes", "agent"], "pass"),
         **dict.fromkeys(["exits", "too-slow", "empty"], "fail"),
         **dict.fromkeys(["no-call", "silent-provider", "outage", "missing"], "error"),
-        **dict.fromkeys(["no-program", "no-verifier"], "error"),
+        **dict.fromkeys(["no-program", "no-verifier", "no-service"], "error"),
     }
     assert [cell["errors"] for cell in result["cells"] if cell["task"] == "no-verifier"] == [1]
     assert "no call reached the proxy" in trials["no-call"]["reason"]
     assert trials["no-call"]["cost_usd"] is None
+    assert trials["no-service"]["reason"].endswith("the cause")
     assert "silent" in trials["silent-provider"]["reason"]
 
 

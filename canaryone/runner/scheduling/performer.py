@@ -35,7 +35,12 @@ class TrialPerformer:
 
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
         running = Attempt(self._rig, cell, index, attempt)
-        trial, halt = await running.run()
+        try:
+            trial, halt = await running.run()
+        except asyncio.CancelledError:
+            if running.verified:
+                await uncancelled(self._keep(running.outcome()[0], running))
+            raise
         # It has been paid for, so a cancellation that comes now waits until it is on disk.
         await uncancelled(self._keep(trial, running))
         return trial, halt

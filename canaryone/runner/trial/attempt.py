@@ -48,6 +48,8 @@ class Attempt:
         self.id = trial_id(*cell, index, attempt)
         self.meter = rig.meter(self.id, self.task.name)
         self.evidence = Evidence()
+        self.verified = False
+        """Its outcome is known, although its services may still be stopping."""
 
     @property
     def masker(self) -> Masker:
@@ -64,14 +66,15 @@ class Attempt:
             else:
                 self.evidence.work = await self._ask()
                 await self._verify(None, {})
-            work, checks = self.evidence.work, self.evidence.checks
-            end = ending(
-                work, checks, self.meter, native=self.lane.native, timeout=self.plan.timeout(self.task)
-            )
+            return self.outcome()
         except SetupFailed as failure:
             self.evidence.work.output += str(failure).encode(errors="replace")
             end = Ending("error", f"set-up failed: {failure}", last=isinstance(failure, MissingProgram))
-        return self._record(end)
+            return self._record(end)
+
+    def outcome(self) -> tuple[Trial, Halt | None]:
+        work, checks, timeout = self.evidence.work, self.evidence.checks, self.plan.timeout(self.task)
+        return self._record(ending(work, checks, self.meter, native=self.lane.native, timeout=timeout))
 
     async def _ask(self) -> Work:
         return await kinds.ask(self.plan, self.task, self.rig.proxies[self.cell[1]], self.meter)
@@ -101,6 +104,7 @@ class Attempt:
             evidence.tampered = await slot.restore_for_verifiers()
             await self._verify(slot, env)
             self._require_space()
+            self.verified = True
 
     def _require_space(self) -> None:
         work, checks, home = self.evidence.work, self.evidence.checks, self.rig.workspaces.home

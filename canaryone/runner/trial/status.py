@@ -7,7 +7,7 @@ from canaryone.proxy.meter import Meter
 from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Status
 
-_MAX_REASON = 400
+_REASON_START, _REASON_END = 160, 240
 
 
 class Ending(NamedTuple):
@@ -41,7 +41,10 @@ def ending(work: Work, checks: Sequence[Check], meter: Meter, *, native: bool, t
 
 def one_line(text: str) -> str:
     line = " ".join(text.encode(errors="replace").decode().split())
-    return line if len(line) <= _MAX_REASON else line[: _MAX_REASON - 1] + "…"
+    if len(line) <= _REASON_START + _REASON_END:
+        return line
+    # A program's error and our own next step both come last.
+    return f"{line[: _REASON_START - 1]}…{line[-_REASON_END:]}"
 
 
 def _failed(checks: Sequence[Check]) -> str | None:
