@@ -4,6 +4,7 @@ The prompt cache has its own test, beside the proxy's.
 """
 
 import json
+import signal
 
 import pytest
 from support import shop
@@ -79,6 +80,21 @@ def test_a_harsher_judge_is_no_regression_unless_it_is_the_same_one(project, pro
     assert comparison(project, expect=1)["weighted"]
     configure(project, provider, judge="harsh", model="small")
     assert not comparison(project, expect=0)["weighted"]
+
+
+def test_an_interrupted_judge_is_not_called_dead(project, provider):
+    opinion = json.dumps({"grounding": 20, "verification": 20, "reason": "Fine."})
+    provider.default = lambda seen: says("OK" if seen.json["model"] == "small" else opinion)
+    configure(project, provider, judge="slow", model="small")
+    project.canaryone("record")
+    provider.requests.clear()
+    provider.default = lambda seen: says() if seen.json["model"] == "small" else Raw([], delay=FOREVER)
+    process = project.start("test", "--json", "--no-preflight")
+    shop.wait_until(lambda: any(seen.json["model"] == "slow" for seen in provider.calls), process)
+    process.send_signal(signal.SIGINT)
+    result = json.loads(process.communicate()[0])
+    assert result["exit_code"] == 130
+    assert not [problem for problem in result["problems"] if "judge" in problem]
 
 
 def test_a_first_record_with_a_dead_judge_is_stored_as_unjudged(project, provider):

@@ -48,7 +48,7 @@ def conclude(plan: Plan, share: Share, ledger: Ledger, course: Course) -> Conclu
     halts = {cell: course.halted[cell] for cell in conclusion.unfinished if cell in course.halted}
     conclusion.problems = [*course.failures, *_halt_problems(halts), *doubts]
     out_of_money = any(halt.budget for halt in halts.values()) or (doubts and course.judge_ran_out_of_budget)
-    if regressed and course.stopped_by != Exit.INTERRUPTED:
+    if regressed:
         conclusion.exit_code = Exit.REGRESSION
     elif course.stopped_by:
         conclusion.exit_code = course.stopped_by
@@ -70,6 +70,8 @@ def _test(
     conclusion.comparisons = comparing.comparisons(gated, decision)
     conclusion.changes = comparing.changes(plan, ledger)
     conclusion.unfinished = [cell for cell in plan.cells if decision.cells[cell].verdict == "incomplete"]
+    if course.stopped_by == Exit.INTERRUPTED:
+        return False, []
     judged = [cell for cell in plan.cells if _was_judged(plan, cell)]
     doubts = [*comparing.untested_models(plan, ledger.runs), *_dead_judge(plan, ledger, judged)]
     return decision.regressed, doubts
