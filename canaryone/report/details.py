@@ -4,7 +4,6 @@ A text is stored once, however many trials hold it. Each trial may add only its 
 page; past that, its longest texts lose their middles.
 """
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from canaryone.report import words
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
-PAGE_TEXT = 10_000_000
+PAGE_TEXT = 8_000_000
 WEIGHTS = {"pass": 1, "error": 2, "fail": 5}
 """Failures are what people open, so they get more of the page."""
 LEAST_SHARE = 2_000
@@ -45,7 +44,7 @@ def trial_details(run: RunFolder, trials: Sequence[Trial]) -> dict[str, Any]:
         share = max(LEAST_SHARE, (PAGE_TEXT - texts.size) * WEIGHTS[trial.status] // weight_left)
         weight_left -= WEIGHTS[trial.status]
         details[trial.id] = texts.pack(_evidence(run, trial, rows), share)
-    return {"texts": _finished(list(texts.numbers)), "trials": details}
+    return {"texts": list(texts.numbers), "trials": details}
 
 
 class _Texts:
@@ -61,7 +60,8 @@ class _Texts:
             cap //= 2
         for holder, key, text in places:
             holder[key] = {"stored": self._number(text, cap)}
-        return _finished(evidence)
+        # As finished JSON, since thousands of live trees would keep the garbage collector busy.
+        return orjson.Fragment(orjson.dumps(evidence))
 
     def _number(self, text: str, cap: int) -> int:
         if len(text) > cap and text not in self.numbers:
@@ -70,11 +70,6 @@ class _Texts:
             self.numbers[text] = len(self.numbers)
             self.size += len(text)
         return self.numbers[text]
-
-
-def _finished(value: object) -> orjson.Fragment:
-    """In ASCII, which a browser reads faster."""
-    return orjson.Fragment(json.dumps(value, separators=(",", ":"), check_circular=False))
 
 
 def _long_texts(evidence: dict[str, Any]) -> list[tuple[Any, Any, str]]:

@@ -228,19 +228,20 @@ def _times(found: Percentiles | None) -> list[str]:
 def routes(result: Result) -> Table:
     columns = [
         Column("lane", literal=True),
-        *(Column(title, literal=True, aside=True) for title in ("against", "family")),
+        Column("against", literal=True, aside=True),
         *_numeric("$/trial", "= price", "× tokens", "pass rate", "judge", "first text"),
+        Column("family", literal=True, aside=True),
     ]
     rows = [
         Row(
             [
                 gap.lane,
                 gap.against,
-                gap.family,
                 *map(words.times, (gap.cost_ratio, gap.price_ratio, gap.token_ratio)),
                 _signed(gap.pass_rate_delta, " pts", scale=100),
                 _signed(gap.judge_delta, ""),
                 _signed(gap.ttft_delta_ms, " ms"),
+                gap.family,
             ]
         )
         for gap in result.families
