@@ -1,14 +1,13 @@
-import asyncio
 import random
 from collections import Counter
 
 from support import shop
+from support.inprocess import run
 
 from canaryone.gate import Outcome, Policy
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.session import execute
 from canaryone.runner.verdict.health import health, looks
 from canaryone.runner.verdict.past import past_of
 
@@ -19,11 +18,6 @@ APP = """\
 """
 VAGUE = "Refunds are accepted within a month.\n"
 REFUND = ("refund", "main")
-
-
-def run(project, command, observer=None, **options):
-    plan = make_plan(project.suite(), Options(command, **options))
-    return asyncio.run(execute(plan, observer or Observer()))
 
 
 def blamed(project, observer=None, **options):
@@ -56,6 +50,18 @@ def test_a_provider_that_changed_is_drift(recorded):
 def test_a_rise_in_cost_is_traced_to_its_file(recorded):
     recorded.write("prompts/policy.md", shop.POLICY * 40)
     blame = blamed(recorded, baseline="HEAD")
+    assert (blame.cause, blame.files) == ("change", ["prompts/policy.md"])
+
+
+def test_a_lane_that_slipped_as_a_whole_is_rerun_as_a_whole(project):
+    rules = shop.with_rules(
+        {"when": {"system": "sloppy"}, "chance": 0.35, "say": "No."}, {"chance": 0.05, "say": "No."}
+    )
+    shop.stock(project, [{**shop.ASKS[0], "name": f"t{n}"} for n in range(14)], rules)
+    run(project, "record")
+    project.commit("Record")
+    project.write("prompts/policy.md", shop.POLICY + "Be sloppy.")
+    blame = blamed(project)
     assert (blame.cause, blame.files) == ("change", ["prompts/policy.md"])
 
 

@@ -1,7 +1,7 @@
 """`test --blame`: rerun the failing cells as they were, now, to tell the change from a drifting provider."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from canaryone.errors import CanaryError
@@ -17,13 +17,13 @@ from canaryone.runner.scheduling.ledger import Ledger
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.scheduling.performer import TrialPerformer
 from canaryone.runner.scheduling.scheduler import Scheduler
-from canaryone.runner.verdict.health import Health, health, looks
+from canaryone.runner.verdict.health import Health, health, looks, worse
 from canaryone.runner.verdict.past import Past, Unrecoverable, past_of
 from canaryone.store.manifest import Blame, Conclusion
 from canaryone.store.run_folder import RunFolder
 
 Suspect = tuple[Cell, ...]
-"""Cells that failed together: one cell, or a lane whose cells failed only when pooled."""
+"""Cells that failed together: one cell, or a lane that slipped as a whole."""
 
 _WORDS: dict[Health, str] = {
     "recovered": "is as good as recorded",
@@ -36,7 +36,7 @@ async def blame(
     plan: Plan, run: RunFolder, conclusion: Conclusion, budgets: Budgets, observer: Observer
 ) -> Blame:
     spent_before = budgets.run.spent_usd
-    inquiry = _Inquiry(plan, run, _suspects(plan, conclusion), budgets, observer)
+    inquiry = _Inquiry(plan, run, Ledger(run.trials()), budgets, observer)
     try:
         found = await inquiry.conduct(conclusion)
     except (Unrecoverable, CanaryError, OSError) as problem:
@@ -47,11 +47,22 @@ async def blame(
     return found
 
 
-def _suspects(plan: Plan, conclusion: Conclusion) -> list[Suspect]:
-    failed = [found for found in conclusion.comparisons if found.verdict == "fail"]
-    cells = [(found.task, found.lane) for found in failed if found.task]
-    pooled = [found.lane for found in failed if not any(lane == found.lane for _, lane in cells)]
-    return [*((cell,) for cell in cells), *(tuple(c for c in plan.cells if c[1] == lane) for lane in pooled)]
+def _suspects(plan: Plan, conclusion: Conclusion, tested: Ledger) -> Iterator[Suspect]:
+    failed = {(found.task, found.lane) for found in conclusion.comparisons if found.verdict == "fail"}
+    for lane in (lane for lane in plan.lanes if (None, lane) in failed):
+        cells = tuple(cell for cell in plan.cells if cell[1] == lane)
+        named = [cell for cell in cells if cell in failed]
+        others = tuple(cell for cell in cells if cell not in failed and tested.runs[cell])
+        # If the others slipped too, the named cells are only the unluckiest, and say little alone.
+        if not named or (others and _slipped(plan, others, tested)):
+            yield (*named, *others)
+        else:
+            yield from ((cell,) for cell in named)
+
+
+def _slipped(plan: Plan, cells: Suspect, tested: Ledger) -> bool:
+    scale = _scaled(plan, cells, tested)
+    return worse(scale.baseline, scale.current, plan.policy, "strict")
 
 
 def _named(suspects: Sequence[Suspect]) -> str:
@@ -66,24 +77,22 @@ def _having(state: Health, found: Mapping[Suspect, Health]) -> list[Suspect]:
 class _Inquiry:
     plan: Plan
     run: RunFolder
-    suspects: list[Suspect]
+    tested: Ledger
     budgets: Budgets
     observer: Observer
     reruns: int = 0
     halt: Halt | None = None
     """Why the latest rerun could not finish."""
 
-    def __post_init__(self) -> None:
-        self.tested = Ledger(self.run.trials())
-
     async def conduct(self, conclusion: Conclusion) -> Blame:
-        past = await asyncio.to_thread(past_of, self.plan, [c for suspect in self.suspects for c in suspect])
-        found = await self._rerun(f"rerunning as of {past.commit[:8]}", past.plan, self.suspects)
+        suspects = list(_suspects(self.plan, conclusion, self.tested))
+        past = await asyncio.to_thread(past_of, self.plan, [c for suspect in suspects for c in suspect])
+        found = await self._rerun(f"rerunning as of {past.commit[:8]}", past.plan, suspects)
         broken, recovered = _having("broken", found), _having("recovered", found)
         states = (
-            f"{_named(some)} {word}" for state, word in _WORDS.items() if (some := _having(state, found))
+            f"{word} for {_named(some)}" for state, word in _WORDS.items() if (some := _having(state, found))
         )
-        seen = f"With the files and config of {past.commit[:8]}, {'; '.join(states)}."
+        seen = f"With the files and config of {past.commit[:8]}, a rerun {'; '.join(states)}."
         if (broken and recovered) or len(broken or recovered) <= len(found) / 2:
             why = f" The rerun could not finish: {self._halted}." if self.halt else ""
             return Blame(cause="unclear", explanation=seen + why)
@@ -164,7 +173,7 @@ class _Inquiry:
         rerun = _scaled(plan, suspect, ledger)
         # Today's scale, so that both sides of the second comparison are priced alike.
         again, tested = _scaled(self.plan, suspect, ledger), _scaled(self.plan, suspect, self.tested)
-        against_test = again.current, tested.current
+        against_test: tuple[Outcomes, Outcomes] = again.current, tested.current
         if again.scale != tested.scale:
             against_test = _passes(again.current), _passes(tested.current)
         return health((rerun.baseline, rerun.current), against_test, self.plan.policy, first)

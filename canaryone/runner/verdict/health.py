@@ -26,14 +26,14 @@ def health(
 
     The test failed in part by bad luck, so beating it is not enough: the rerun must also match the record.
     """
-    better = _worse(*against_test, policy, "strict")
-    if _worse(*against_record, policy, "strict"):
-        return "broken" if not better and _worse(*against_record, policy, "normal") else "unsure"
+    better = worse(*against_test, policy, "strict")
+    if worse(*against_record, policy, "strict"):
+        return "broken" if not better and worse(*against_record, policy, "normal") else "unsure"
     # A few trials match a record by chance too often, so the first look asks for more.
-    return "recovered" if better and (not first or _worse(*against_test, policy, "normal")) else "unsure"
+    return "recovered" if better and (not first or worse(*against_test, policy, "normal")) else "unsure"
 
 
-def _worse(before: Outcomes, now: Outcomes, policy: Policy, strictness: Literal["normal", "strict"]) -> bool:
+def worse(before: Outcomes, now: Outcomes, policy: Policy, strictness: Literal["normal", "strict"]) -> bool:
     """A normal gate trips when it is sure, and a strict one already when the evidence is suggestive."""
     runs = min(len(outcomes) for outcomes in now.values())
     policy = replace(policy, runs=runs, strictness=strictness)
