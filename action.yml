@@ -70,14 +70,16 @@ runs:
           exit 4
         fi
         "$python" -I -m venv "$RUNNER_TEMP/canaryone"
-        "$RUNNER_TEMP/canaryone/bin/python" -I -m pip install --quiet "${GITHUB_ACTION_PATH}[bedrock]"
+        "$RUNNER_TEMP/canaryone/bin/python" -I -m pip install --quiet --no-compile "${GITHUB_ACTION_PATH}[bedrock]"
 
     - name: Fetch the base
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
+        INPUT_CONFIG: ${{ inputs.config }}
       run: exec "$RUNNER_TEMP/canaryone/bin/python" -I -m canaryone.github.action fetch
 
+    # It succeeds whatever the verdict, and leaves the exit code to the last step.
     - name: Run the gate
       id: gate
       shell: bash
@@ -97,17 +99,16 @@ runs:
 
     - name: Upload the report
       id: upload
-      if: ${{ !cancelled() && steps.gate.outputs.upload != '' }}
+      if: steps.gate.outputs.upload != ''
       continue-on-error: true
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:
         name: ${{ steps.gate.outputs.artifact }}
         path: ${{ steps.gate.outputs.upload }}
-        archive: ${{ inputs.shard != '' }}
+        archive: ${{ steps.gate.outputs.archive }}
         overwrite: true
 
     - name: Publish
-      if: ${{ !cancelled() && steps.gate.outputs.state != '' }}
       continue-on-error: true
       shell: bash
       env:
@@ -117,7 +118,6 @@ runs:
       run: exec "$RUNNER_TEMP/canaryone/bin/python" -I -m canaryone.github.action publish
 
     - name: Give the verdict
-      if: ${{ !cancelled() }}
       shell: bash
       env:
         EXIT_CODE: ${{ steps.gate.outputs.exit-code }}

@@ -17,16 +17,13 @@ import click
 from canaryone.config import suite as config
 from canaryone.errors import CanaryError, Exit, UsageError
 from canaryone.github.event import pull_request
-from canaryone.github.forks import keyless
 from canaryone.github.inputs import Inputs
 from canaryone.github.publish import notice_of, notice_without_run, publish
 from canaryone.record import Record
 from canaryone.report import words
 from canaryone.report.result import load_result
-from canaryone.report.terminal import print_result
 from canaryone.runner.planning.options import Options
 from canaryone.store.run_folder import RunFolder
-from canaryone.workspace.checkout import Checkout
 
 _TITLES = {"not-run": "canaryone: not run", "error": "canaryone could not run"}
 
@@ -51,10 +48,6 @@ def steps() -> None:
 @steps.command()
 def fetch() -> None:
     """The checkout keeps no credential, so the base is fetched here, where no agent runs."""
-    request, checkout = pull_request(), Checkout.of(Path.cwd())
-    if not (request and checkout):
-        return
-    baseline = request.baseline(checkout)
     if token := os.environ.get("GITHUB_TOKEN"):
         key = f"http.{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}/.extraheader"
         login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
@@ -64,17 +57,25 @@ def fetch() -> None:
         os.environ["GIT_CONFIG_COUNT"] = "2"
     # The gate's step meets the same failure, and publishes it.
     with suppress(CanaryError):
-        checkout.resolve(baseline, fetch=True)
+        if (request := pull_request()) and (checkout := Inputs.from_environment().checkout):
+            checkout.resolve(request.baseline(checkout), fetch=True)
 
 
 @steps.command()
 def gate() -> None:
     inputs = Inputs.from_environment()
+    name = inputs.config
     try:
+        name = _config_name(inputs)
+        if os.environ.get("GITHUB_EVENT_NAME") == "pull_request_target":
+            raise UsageError(
+                "On `pull_request_target`, the gate would test the base, or run a stranger's commands with "
+                "your secrets. Trigger the workflow on `pull_request`."
+            )
         state = _not_run(inputs) or _test(inputs)
     except CanaryError as error:
         state = State(exit_code=error.exit_code, problem=str(error))
-    state.config = _config_name(inputs)
+    state.config = name
     state.comment = inputs.comment == "true" and not inputs.shard
     scratch = Path(os.environ["RUNNER_TEMP"])
     state_file = scratch / f"{inputs.artifact}.json"
@@ -100,6 +101,8 @@ def _not_run(inputs: Inputs) -> State | None:
     request = pull_request()
     if not (request and request.outsider):
         return None
+    from canaryone.github.forks import keyless
+
     lanes, tags = (tuple(text.replace(",", " ").split()) for text in (inputs.lanes, inputs.tags))
     suite = config.load(Path(inputs.config) if inputs.config else None)
     if not (missing := keyless(suite, Options("test", lanes=lanes, tags=tags))):
@@ -114,8 +117,11 @@ def _not_run(inputs: Inputs) -> State | None:
 
 def _test(inputs: Inputs) -> State:
     arguments = inputs.arguments()
+    # Shards that were refused leave nothing to download. The merge must get far enough to say why.
+    for folder in inputs.shard_folders:
+        folder.mkdir(parents=True, exist_ok=True)
     if request := pull_request():
-        arguments.append(f"--baseline={request.baseline(Checkout.of(Path.cwd()))}")
+        arguments.append(f"--baseline={request.baseline(inputs.checkout)}")
         arguments += ["--accept"] * request.accepted
     command = [sys.executable, "-I", "-m", "canaryone", "test", "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -136,30 +142,31 @@ def _test(inputs: Inputs) -> State:
 
 
 def _run_outputs(run: RunFolder, inputs: Inputs, scratch: Path) -> dict[str, object]:
+    from canaryone.report.terminal import print_result
+
     result = load_result(run)
     print_result(result)
     # Copied out of `.canaryone/`, since uploads skip hidden folders and take their name from the file.
     if inputs.shard:
         upload = shutil.copytree(run.path, scratch / inputs.artifact, dirs_exist_ok=True)
     else:
-        upload = shutil.copy(run.report, scratch / f"{inputs.artifact}.html")
+        upload = shutil.copyfile(run.report, scratch / f"{inputs.artifact}.html")
     cost = "" if result.spend.total_usd is None else f"{result.spend.total_usd:.6f}"
     return {
         "verdict": result.verdict,
         "cost": cost,
         "report": run.report,
         "upload": upload,
-        "artifact": Path(upload).name,
+        # An unzipped upload takes its file's name, but `overwrite` looks for this one.
+        "artifact": upload.name,
+        "archive": "true" if inputs.shard else "false",
     }
 
 
 def _config_name(inputs: Inputs) -> str:
     """As a result names it, so that a later run replaces this one's comment."""
-    path = Path(inputs.config) if inputs.config else config.find(Path.cwd()) or Path(config.FILE_NAMES[0])
-    checkout = Checkout.of(path.parent) if path.parent.is_dir() else None
-    return Path(
-        os.path.relpath(path.parent.resolve() / path.name, checkout.root if checkout else ".")
-    ).as_posix()
+    path, checkout = inputs.config_path, inputs.checkout
+    return os.path.relpath(path.parent.resolve() / path.name, checkout.root if checkout else ".")
 
 
 def _set_outputs(outputs: dict[str, object]) -> None:
@@ -170,4 +177,9 @@ def _set_outputs(outputs: dict[str, object]) -> None:
 
 
 if __name__ == "__main__":
-    steps()
+    try:
+        steps()
+    except Exception:
+        # Python's own exit code would read as a regression.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(Exit.BUG)

@@ -3,12 +3,31 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
 import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from canaryone.record import Record
 
 MAX_BYTES = 65_536
 _TIMEOUT_S = 20
+_WORKFLOW_LOGIN = "github-actions[bot]"
+
+
+class _User(Record):
+    login: str
+    type: str = ""
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
+
+
+class _Comment(Record):
+    id: int
+    body: str | None = None
+    user: _User | None = None
 
 
 def marker(config: str) -> str:
@@ -17,7 +36,7 @@ def marker(config: str) -> str:
 
 
 def put_comment(token: str, number: int, config: str, body: str) -> None:
-    """Raises httpx.HTTPError."""
+    """Raises httpx.HTTPError, or ValueError for an answer that is not GitHub's."""
     issues = f"/repos/{os.environ.get('GITHUB_REPOSITORY')}/issues"
     content = {"body": f"{marker(config)}\n{body}"}
     with httpx.Client(
@@ -25,26 +44,32 @@ def put_comment(token: str, number: int, config: str, body: str) -> None:
         headers={"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"},
         timeout=_TIMEOUT_S,
     ) as api:
-        # A workflow's token is nobody, and its comments are a bot's.
-        user = api.get("/user")
-        login = user.json()["login"] if user.is_success else None
-        for comment in _comments(api, f"{issues}/{number}/comments"):
-            # People quote comments, marker and all.
-            if (comment.get("body") or "").startswith(marker(config)) and _is_by(
-                comment.get("user") or {}, login
-            ):
-                api.patch(f"{issues}/comments/{comment['id']}", json=content).raise_for_status()
-                return
-        api.post(f"{issues}/{number}/comments", json=content).raise_for_status()
+        path = f"{issues}/{number}/comments"
+        marked = [found for found in _comments(api, path) if (found.body or "").startswith(marker(config))]
+        if ours := _ours(api, marked):
+            api.patch(f"{issues}/comments/{ours.id}", json=content).raise_for_status()
+        else:
+            api.post(path, json=content).raise_for_status()
 
 
-def _is_by(author: dict[str, Any], login: str | None) -> bool:
-    return bool(author.get("login") == login if login else author.get("login", "").endswith("[bot]"))
+def _ours(api: httpx.Client, marked: list[_Comment]) -> _Comment | None:
+    """People copy comments, marker and all, so the author has to fit too."""
+    authors = [(comment, comment.user) for comment in marked if comment.user]
+    login = _login(api) if authors else None
+    own = [comment for comment, user in authors if user.login == login]
+    return next(iter(own or [comment for comment, user in authors if user.is_bot]), None)
 
 
-def _comments(api: httpx.Client, path: str) -> Iterator[dict[str, Any]]:
+def _login(api: httpx.Client) -> str:
+    """Only a personal token can ask whose it is. A workflow's or an app's writes as a bot."""
+    with suppress(httpx.HTTPError, ValidationError):
+        return _User.model_validate_json(api.get("/user").raise_for_status().content).login
+    return _WORKFLOW_LOGIN
+
+
+def _comments(api: httpx.Client, path: str) -> Iterator[_Comment]:
     url = f"{path}?per_page=100"
     while url:
         page = api.get(url).raise_for_status()
-        yield from page.json()
+        yield from TypeAdapter(list[_Comment]).validate_json(page.content)
         url = page.links.get("next", {}).get("url", "")

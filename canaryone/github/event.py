@@ -1,48 +1,69 @@
 """What GitHub's variables and event file say about the job."""
 
-import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import Field, ValidationError
+
+from canaryone.errors import CannotRun
+from canaryone.record import Record
+from canaryone.runner.planning.ancestry import parents
 from canaryone.workspace.checkout import Checkout
 
 ACCEPT_LABEL = "canaryone-accept"
 
 
-@dataclass(frozen=True)
-class PullRequest:
-    number: int
-    base: str
-    head: str
-    accepted: bool
-    outsider: bool
-    """It comes from a fork or from Dependabot, so GitHub withholds the repository's secrets."""
+class _Repository(Record):
+    full_name: str | None = None
+    fork: bool = False
+
+
+class _Branch(Record):
+    sha: str = ""
+    ref: str = ""
+    repo: _Repository | None = Field(default_factory=_Repository)
+    """Null once a fork has been deleted."""
+
+
+class _Label(Record):
+    name: str
+
+
+class PullRequest(Record):
+    number: int = 0
+    base: _Branch = Field(default_factory=_Branch)
+    head: _Branch = Field(default_factory=_Branch)
+    labels: list[_Label] = []
+
+    @property
+    def accepted(self) -> bool:
+        return any(label.name.lower() == ACCEPT_LABEL for label in self.labels)
+
+    @property
+    def outsider(self) -> bool:
+        """It comes from a fork or from Dependabot, so GitHub withholds the repository's secrets."""
+        if (source := self.head.repo) is None or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]":
+            return True
+        return source.full_name != os.environ.get("GITHUB_REPOSITORY") if source.full_name else source.fork
 
     def baseline(self, checkout: Checkout | None) -> str:
         """The commit that the checked-out merge was made on. The event's own base can be older than that."""
-        if checkout and (merge := checkout.head()):
-            # A shallow clone hides its parents from rev-parse, but the commit itself still names them.
-            header = next(checkout.objects([merge])).partition(b"\n\n")[0].decode(errors="replace")
-            parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
-            if parents[1:] == [self.head]:
-                return parents[0]
-        return self.base
+        merged = parents(checkout, head) if checkout and (head := checkout.head()) else []
+        return merged[0] if merged[1:] == [self.head.sha] else self.base.sha or f"origin/{self.base.ref}"
+
+
+class _Event(Record):
+    number: int = 0
+    pull_request: PullRequest | None = None
 
 
 def pull_request() -> PullRequest | None:
-    path = os.environ.get("GITHUB_EVENT_PATH")
-    found = json.loads(Path(path).read_bytes()).get("pull_request") if path else None
-    if not found:
+    if not (path := os.environ.get("GITHUB_EVENT_PATH")):
         return None
-    base, head = found.get("base", {}), found.get("head", {})
-    # The head's repository is null once a fork has been deleted.
-    origin = (head.get("repo") or {}).get("full_name")
-    forked = "repo" in head and origin != os.environ.get("GITHUB_REPOSITORY")
-    return PullRequest(
-        number=found["number"],
-        base=base.get("sha", ""),
-        head=head.get("sha", ""),
-        accepted=any(label["name"].lower() == ACCEPT_LABEL for label in found.get("labels", ())),
-        outsider=forked or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]",
-    )
+    try:
+        event = _Event.model_validate_json(Path(path).read_bytes())
+    except (OSError, ValidationError):
+        raise CannotRun(f"{path} is not a GitHub event. Check GITHUB_EVENT_PATH.") from None
+    if request := event.pull_request:
+        request.number = request.number or event.number
+    return request

@@ -3,10 +3,13 @@
 import hashlib
 import os
 from dataclasses import astuple, dataclass, fields
+from pathlib import Path
 from typing import Self
 
+from canaryone.config.suite import FILE_NAMES, find
 from canaryone.config.validation import suggestion
 from canaryone.errors import UsageError
+from canaryone.workspace.checkout import Checkout
 
 _SWITCH = ("true", "false")
 _CHOICES = {
@@ -54,9 +57,23 @@ class Inputs:
                 raise UsageError(f"The input `{name}` cannot be `{value}`. {suggestion(value, choices)}")
         # Joined with `=`, a value cannot pass for an option.
         arguments = [f"--{flag}={value}" for name, flag in _FLAGS.items() if (value := getattr(self, name))]
-        arguments += [f"--merge={line.strip()}" for line in self.merge.splitlines() if line.strip()]
+        arguments += [f"--merge={folder}" for folder in self.shard_folders]
         arguments += [f"--{self.strictness}"] * (self.strictness != "normal")
         return arguments + ["--blame"] * (self.blame == "true")
+
+    @property
+    def config_path(self) -> Path:
+        return Path(self.config) if self.config else find(Path.cwd()) or Path(FILE_NAMES[0])
+
+    @property
+    def checkout(self) -> Checkout | None:
+        """The config's. The job may have checked it out into a subfolder."""
+        folder = self.config_path.parent
+        return Checkout.of(folder) if folder.is_dir() else None
+
+    @property
+    def shard_folders(self) -> list[Path]:
+        return [Path(line.strip()) for line in self.merge.splitlines() if line.strip()]
 
     @property
     def artifact(self) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import httpx
 
+from canaryone.errors import CannotRun
 from canaryone.github import annotations, comments
 from canaryone.github.annotations import Annotation, Level
 from canaryone.github.event import ACCEPT_LABEL, pull_request
@@ -57,17 +58,22 @@ def publish(notice: Notice, *, comment: bool = True, report_url: str | None = No
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(summary).open("ab") as file:
             file.write((notice.markdown(_SUMMARY_BYTES - file.tell() - _RESERVED_BYTES) + footer).encode())
-    if comment and (request := pull_request()):
-        body = notice.markdown(comments.MAX_BYTES - _RESERVED_BYTES) + footer
-        if problem := _comment(request.number, notice.config, body):
-            click.echo(Annotation("warning", "canaryone could not comment", [problem]).command())
+    if comment and (problem := _comment(notice, footer)):
+        click.echo(Annotation("warning", "canaryone could not comment", [problem]).command())
 
 
-def _comment(number: int, config: str, body: str) -> str | None:
+def _comment(notice: Notice, footer: str) -> str | None:
+    try:
+        request = pull_request()
+    except CannotRun as error:
+        return str(error)
+    if request is None:
+        return None
+    body = notice.markdown(comments.MAX_BYTES - _RESERVED_BYTES) + footer
     if not (token := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()):
         return "GITHUB_TOKEN is not set. Pass it in the step's `env`."
     try:
-        comments.put_comment(token, number, config, body)
+        comments.put_comment(token, request.number, notice.config, body)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
         advice = "Give the job `pull-requests: write`; a fork never has it. " * (status in (403, 404))

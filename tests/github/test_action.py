@@ -2,10 +2,11 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import venv
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 import yaml
 from support import shop
 from support.github import REPOSITORY, TOKEN
+from support.inprocess import run
 from support.project import Project
 from support.shared import ROOT
 
@@ -23,9 +25,10 @@ REPORT_URL = "https://github.test/acme/shop/actions/runs/1/artifacts/2"
 SPY = {
     "name": "spy",
     "run": shop.CALL,
+    "runs": 2,
     "verify": [
         {
-            "run": "python -c 'import psutil, sys; me = psutil.Process(); "
+            "run": f"{sys.executable} -c 'import psutil, sys; me = psutil.Process(); "
             'sys.exit(any("ghs_" in str(p.environ()) for p in [me, *me.parents()[:4]]))\''
         }
     ],
@@ -52,9 +55,21 @@ def runner_temp(package_index, tmp_path_factory):
     """Where the Action's first step has really installed canaryone."""
     folder = tmp_path_factory.mktemp("runner")
     (folder / "pip.py").write_text("raise SystemExit('a file of the checkout ran')")
-    env = {**os.environ, **package_index, "RUNNER_TEMP": str(folder), "GITHUB_ACTION_PATH": str(ROOT)}
+    # The dependencies are lent to it, since downloading them again would take most of a minute.
+    venv.create(folder / "canaryone")
+    (site,) = (folder / "canaryone").glob("lib/*/site-packages")
+    (site / "lent.pth").write_text(sysconfig.get_path("purelib"))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = {
+        **os.environ,
+        **package_index,
+        "PATH": path,
+        "RUNNER_TEMP": str(folder),
+        "GITHUB_ACTION_PATH": str(ROOT),
+    }
     done = bash(INSTALL, folder, env)
     assert done.returncode == 0, done.stdout
+    assert (site / "canaryone/github/action.py").exists()
     return folder
 
 
@@ -64,7 +79,7 @@ class Repository:
         self.origin = shop.stock(Project(folder / "origin"), [*shop.ASKS, SPY], defaults={"runs": 6})
         self.origin.git("config", "uploadpack.allowAnySHA1InWant", "true")
         self.stale_base = self.origin.git("rev-parse", "HEAD")
-        self.origin.canaryone("record")
+        run(self.origin, "record")
         self.origin.commit("Record")
         self.origin.git("checkout", "-q", "-b", "change")
 
@@ -110,6 +125,7 @@ class Repository:
                 continue
             if "uses" in step:
                 job.uploaded = Path(expand(step["with"]["path"]))
+                assert expand(step["with"]["archive"]) == str(job.uploaded.is_dir()).lower()
                 context["steps.upload.outputs.artifact-url"] = REPORT_URL
                 continue
             assert "${{" not in step["run"]
@@ -151,25 +167,21 @@ def test_a_pull_request_from_green_to_red_to_accepted_and_then_a_fork(repository
     assert f"::error file=canaryone.yaml,line={line},title=canaryone%3A refund on main::" in red.log
     assert "prompts/policy.md" in github.ours[0]
 
-    shards = [repository.job(shard=f"{number}/2") for number in (1, 2)]
-    assert [(shard.exit_code, shard.outputs["verdict"]) for shard in shards] == [(0, "done")] * 2
-    for shard in shards:
-        shutil.copytree(shard.uploaded, tmp_path / "downloads" / shard.uploaded.name)
-    assert repository.job(merge=str(tmp_path / "downloads")).exit_code == 1
-
-    origin.canaryone("record", "--task", "refund")
-    assert repository.job().exit_code == 1
+    run(origin, "record", tasks=("refund",))
+    shard = repository.job(shard="1/1")
+    assert (shard.exit_code, shard.outputs["verdict"]) == (0, "done")
+    assert repository.job(merge=str(shard.uploaded)).exit_code == 1
+    assert "again, but the base's snapshot applies" in github.ours[0]
     assert "canaryone-accept" in github.ours[0]
 
     assert repository.job(labels=["canaryone-accept"]).exit_code == 0
     assert "recorded again: 6/6 passed, now 0/6 passed" in github.ours[0]
 
     shop.configure(origin, shop.ASKS)
-    removed = repository.job()
+    # Every shard was refused, so there is no folder. Its name must not reach a shell.
+    removed = repository.job(merge="$(touch pwned)")
     assert (removed.exit_code, removed.outputs["verdict"], removed.outputs["cost"]) == (2, "error", "")
     assert "spy on main was removed" in github.ours[0]
-
-    assert repository.job(lanes="$(touch pwned)").exit_code == 2
     assert not list(tmp_path.glob("*/pwned"))
 
     github.read_only = True

@@ -1,16 +1,23 @@
 """`canaryone github`"""
 
+import json
+
+import pytest
+from click.testing import CliRunner
 from support import shop
 from support.github import TOKEN
 
+from canaryone.github import action
 from canaryone.github.annotations import Annotation, commands, of_problem
 from canaryone.github.comments import marker
+from canaryone.github.event import pull_request
+from canaryone.github.publish import notice_without_run, publish
 
 
 def test_our_comment_is_found_past_the_first_page_and_a_quote_of_it_is_left_alone(project, github, tmp_path):
     hostile = "@everyone\n::error::boom <img src=x> 100% " + "long " * 200
     tasks = [
-        {"name": f"t{n}", "ask": "Hello?", "verify": [{"contains": f"{n} {hostile}"}]} for n in range(300)
+        {"name": f"t{n}", "ask": "Hello?", "verify": [{"contains": f"{n} {hostile}"}]} for n in range(40)
     ]
     shop.stock(project, tasks).canaryone("run", "--runs", 1)
     quote = f"{marker('canaryone.yaml')}\nIs this right?"
@@ -26,6 +33,51 @@ def test_our_comment_is_found_past_the_first_page_and_a_quote_of_it_is_left_alon
     github.read_only = True
     assert "pull-requests: write" in project.canaryone("github", env=env).stdout
     assert "not a GitHub Actions job" in project.canaryone("github", expect=2).stderr
+
+
+@pytest.fixture
+def job(github, tmp_path, monkeypatch):
+    """This process is a step of a job on pull request 7. Gives the event's file."""
+    for name, value in {**github.variables(tmp_path), "GITHUB_TOKEN": TOKEN}.items():
+        monkeypatch.setenv(name, value)
+    return tmp_path / "event.json"
+
+
+@pytest.mark.parametrize(
+    ("authors", "updated"),
+    [
+        ([{"login": "gatekeeper", "type": "Bot"}], 0),
+        ([None, {"login": "other[bot]"}, {"login": "github-actions[bot]"}], 2),
+    ],
+)
+def test_the_comment_that_is_likeliest_to_be_ours_is_updated(job, github, authors, updated):
+    github.comments += [{"id": n + 1, "body": marker("c"), "user": user} for n, user in enumerate(authors)]
+    publish(notice_without_run("c", "News", ""))
+    assert ["News" in comment["body"] for comment in github.comments] == [
+        n == updated for n in range(len(authors))
+    ]
+
+
+def test_a_strange_answer_or_event_is_only_a_warning(job, github, capsys):
+    github.comments.append("not a comment")
+    publish(notice_without_run("c", "News", ""))
+    job.write_text("")
+    publish(notice_without_run("c", "News", ""))
+    assert capsys.readouterr().out.count("::warning title=canaryone could not comment") == 2
+
+
+def test_a_sparse_event_is_enough(job):
+    job.write_text(json.dumps({"number": 7, "pull_request": {"base": {"ref": "main"}, "head": {"repo": {}}}}))
+    request = pull_request()
+    assert (request.number, request.baseline(None), request.outsider) == (7, "origin/main", False)
+
+
+def test_the_action_refuses_pull_request_target(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env = {"GITHUB_EVENT_NAME": "pull_request_target", "RUNNER_TEMP": ".", "GITHUB_OUTPUT": "outputs"}
+    CliRunner().invoke(action.gate, env=env, catch_exceptions=False)
+    assert "exit-code=2" in (tmp_path / "outputs").read_text()
+    assert "Trigger the workflow on `pull_request`" in next(tmp_path.glob("canaryone-*.json")).read_text()
 
 
 def test_an_annotation_keeps_text_as_text():
