@@ -101,7 +101,9 @@ class Reserves:
             hold.tightest = min(short, key=lambda budget: budget._room)
             hold.usd = hold.tightest._room
             tokens = int((hold.usd - fixed) / worst.token_usd) if worst.token_usd and tokens else 0
-            if tokens < LEAST_OUTPUT:
+            # A reply that is likely to be cut is not worth its price, and some servers would not cut it.
+            likely = (self._longest_reply or 0) if worst.open_ended else 0
+            if tokens < max(LEAST_OUTPUT, likely):
                 raise hold.tightest.stop()
         hold.output_cap = tokens if tokens < worst.tokens else None
         for budget in budgets:

@@ -262,11 +262,10 @@ class Flight(ABC):
     def _blame(self, broken: Failure | None, interrupted: bool) -> None:
         reply, call = self.reply, self.call
         if interrupted and reply.error and reply.error.code in ("cut_stream", "bad_reply"):
-            reply.error, reply.stop = (
-                Failure("The client hung up before the reply ended.", HUNG_UP),
-                "error",
-            )
-            call.fault = "provider" if self._stalled and not self._heard else None
+            outage = self._stalled and not self._heard
+            when = "after waiting in vain on a silent provider" if outage else "before the reply ended"
+            reply.error, reply.stop = Failure(f"The client hung up {when}.", HUNG_UP), "error"
+            call.fault = "provider" if outage else None
         elif failure := (broken if broken and (reply.error or broken.code == "too_large") else reply.error):
             # A connection that broke after the provider's own error has nothing to add to it.
             if reply.error and failure.code == "cut_stream" and reply.error.status:

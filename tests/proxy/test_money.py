@@ -238,8 +238,9 @@ async def test_a_cap_is_shared_among_choices(start, provider):
 
 
 @pytest.mark.parametrize("cap", [20, None])
-async def test_a_bill_above_the_worst_case_is_expected_again(start, provider, cap):
-    provider.default = says(input=40_000)
+@pytest.mark.parametrize("reply", [says(input=40_000), says(output=4000)], ids=["prompt", "ignored cap"])
+async def test_a_bill_above_the_worst_case_is_expected_again(start, provider, reply, cap):
+    provider.default = reply
     budget = Budget("the budget", 0.1)
     trial = await start(budgets=[budget])
     assert [(await trial.ask(max_tokens=cap)).status for _ in range(3)] == [200, 200, 402]

@@ -199,7 +199,8 @@ async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(star
     asking = asyncio.create_task(trial.ask())
     await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.account.opened_at) / 2)
     asking.cancel()
-    assert (await trial.only_call()).fault == "provider"
+    call = await trial.only_call()
+    assert (call.fault, "silent provider" in call.error) == ("provider", True)
 
 
 @pytest.mark.parametrize(
