@@ -19,7 +19,7 @@ lint: .venv/.installed-dev
 gate: .venv/.installed
 	$(BIN)/canaryone test -c canaryone.yaml.example
 
-bench: .venv/.installed
+bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(NAMES)
 
 $(BIN)/python:

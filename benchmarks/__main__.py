@@ -17,7 +17,7 @@ import canaryone
 from benchmarks import table
 from benchmarks.peers import ROOT, Peer
 
-NAMES = ("proxy", "trials", "asks", "startup", "gate", "first_text", "scale")
+NAMES = ("proxy", "trials", "asks", "startup", "report_size", "scan_speed", "gate", "first_text", "scale")
 
 
 def isolated(*command: str) -> int:

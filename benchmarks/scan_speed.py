@@ -1,17 +1,14 @@
-"""The scan of 10,000 files at its worst: all 8,000 modules lead to a model.
-
-Run it as `python -m benchmarks.scan_speed`. It exits 1 if the target is missed.
-"""
+"""The scan of 10,000 files at its worst: all 8,000 modules lead to a model."""
 
 import random
-import shutil
-import sys
 import time
+from collections.abc import Iterator
 from statistics import median
 from string import Template
 
 from benchmarks.processes import require
 from benchmarks.project import Project
+from benchmarks.table import Row, at_most
 from canaryone.onboard.scan.findings import scan
 
 MODULES, IN_A_FOLDER, IMPORTS, FUNCTIONS = 4_000, 50, 4, 12
@@ -75,18 +72,11 @@ def sources(language: dict[str, str]) -> dict[str, str]:
     return files
 
 
-def main() -> None:
-    project, walls, cpus = Project(sources(PYTHON) | sources(TYPESCRIPT)), [], []
+def measure() -> Iterator[Row]:
+    project, seconds = Project(sources(PYTHON) | sources(TYPESCRIPT)), []
     for _ in range(ROUNDS):
-        wall, cpu = time.perf_counter(), time.process_time()
+        began = time.perf_counter()
         found = scan(project.root)
-        walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() - cpu)
+        seconds.append(time.perf_counter() - began)
         require(len(found.having("live")) == MODULES // 2, found.tally)
-    shutil.rmtree(project.root)
-    print(f"Median of {ROUNDS}: {median(walls):.2f} s, {median(cpus):.2f} s of CPU. Target: {TARGET_S} s.")
-    sys.exit(median(walls) >= TARGET_S)
-
-
-if __name__ == "__main__":
-    main()
+    yield at_most("Scanning 10,000 files that all lead to a model", median(seconds), "s", TARGET_S)
