@@ -1,6 +1,8 @@
-"""The scale on which the gate compares what an agent on its own login reports."""
+"""The scale on which the gate compares costs that come with no price list."""
 
 import pytest
+from support.provider import ScriptedProvider
+from support.shop import snapshot
 
 from canaryone.providers.tokens import Tokens
 from canaryone.runner.planning.options import Options
@@ -37,3 +39,29 @@ def test_a_higher_bill_counts_only_after_a_move_to_another_model(project, models
     scale = LaneScale(make_plan(suite, Options("test")), "native")
     scale.update({CELL: [now]})
     assert scale.current[CELL][0].cost_usd / scale.baseline[CELL][0].cost_usd == ratio
+
+
+def billed_from_a_warm_cache(seen):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 1000}}
+    return {
+        "choices": [{"message": {"role": "assistant", "content": "OK"}, "finish_reason": "stop"}],
+        "usage": usage | {"cost": {"cheap": 0.011, "dear": 0.055}[seen.json["model"]]},
+    }
+
+
+def test_a_dearer_model_fails_though_its_cache_is_warm_and_only_its_bill_is_known(project):
+    with ScriptedProvider(billed_from_a_warm_cache) as provider:
+
+        def use(model):
+            lane = {"base_url": provider.base_url, "model": model, "stream": False}
+            project.write("canaryone.yaml", {"lanes": {"main": lane}, "tasks": {"name": "hi", "ask": "Hi"}})
+
+        use("cheap")
+        project.canaryone("record")
+        use("dear")
+        (cell,) = project.canaryone("test", "--json", expect=1).json["cells"]
+
+    assert (cell["comparison"]["check"], cell["comparison"]["cost_basis"]) == ("cost", "usd")
+    assert cell["comparison"]["cost_ratio"]["estimate"] == pytest.approx(5)
+    recorded = snapshot(project)["cells"]["hi"]["trials"][0]
+    assert (recorded["cost_usd"], recorded["cold_cost_usd"]) == pytest.approx((0.011, 0.101))

@@ -10,11 +10,9 @@ from canaryone.gate import Cell, Outcome
 from canaryone.proxy.pricing import list_price
 from canaryone.runner.planning.fingerprint import without_port
 from canaryone.runner.planning.plan import Plan
+from canaryone.runner.trial.spend import weighted_tokens
 from canaryone.store.records import Spend, Trial
 from canaryone.store.snapshot import Fingerprint
-
-# Without a price, a cached token still has to count for less, or a change that breaks caching would not show.
-_PER_TOKEN = Price(input=1e6, output=1e6, cache_read=1e5)
 
 Scale = Literal["table", "recorded", "tokens"]
 
@@ -83,8 +81,11 @@ class LaneScale:
             return spend.cold_cost_usd
         if not spend.cold_tokens:
             return None
-        prices = {model: self._price(model) if self.scale == "table" else None for model in spend.cold_tokens}
-        return sum(tokens.usd(prices[model] or _PER_TOKEN) for model, tokens in spend.cold_tokens.items())
+        if self.scale == "tokens":
+            return weighted_tokens(spend.cold_tokens.values())
+        return sum(
+            tokens.usd(price) for model, tokens in spend.cold_tokens.items() if (price := self._price(model))
+        )
 
 
 def _destination(fingerprint: Fingerprint) -> tuple[str, str | None]:

@@ -11,6 +11,9 @@ from canaryone.store.records import Spend
 
 PriceList = Callable[[str], Price | None]
 
+# Without a price, a cached token still has to count for less, or a change that breaks caching would not show.
+_PER_TOKEN = Price(input=1e6, output=1e6, cache_read=1e5)
+
 
 def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
     billed = billed_usd(calls)
@@ -53,15 +56,27 @@ def billed_usd(calls: Sequence[Call]) -> float | None:
     return round(sum(costs), 12) if costs and len(costs) == len(calls) else None
 
 
+def weighted_tokens(counts: Iterable[Tokens]) -> float:
+    """What stands in for a cost where no price is known."""
+    return sum(tokens.usd(_PER_TOKEN) for tokens in counts)
+
+
 def _cold_usd(
     billed: float | None, calls: Sequence[Call], cold: dict[str, Tokens], price_of: PriceList
 ) -> float | None:
-    if sum(tokens.cache_read for tokens in cold.values()) == sum(
-        call.cache_read_tokens or 0 for call in calls
-    ):
+    warm = [
+        Tokens.split(call.input_tokens, call.cache_read_tokens, call.cache_write_tokens, call.output_tokens)
+        for call in calls
+    ]
+    if sum(tokens.cache_read for tokens in cold.values()) == sum(tokens.cache_read for tokens in warm):
         return billed
     costs = [tokens.usd(price) for model, tokens in cold.items() if (price := price_of(model))]
-    return round(sum(costs), 12) if len(costs) == len(cold) else None
+    if len(costs) == len(cold):
+        return round(sum(costs), 12)
+    if billed is None:
+        return None
+    # The bill is all that shows a move to a dearer model, so it is scaled up rather than given up.
+    return round(billed * weighted_tokens(cold.values()) / weighted_tokens(warm), 12)
 
 
 def _known_sum(counts: Iterable[int | None]) -> int | None:
