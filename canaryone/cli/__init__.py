@@ -95,7 +95,8 @@ def _exit_code() -> int:
         cause = str(error).removeprefix(f"[Errno {error.errno}] ")
         click.echo(f"Error: {cause}. Check the disk and the folder's permissions.", err=True)
         return Exit.CANNOT_RUN
-    except Exception:
+    except BaseException:
+        # A panic in a compiled library, such as pydantic's when memory runs out, is no Exception.
         sys.excepthook(*sys.exc_info())
         click.echo(
             "This is a bug in canaryone, not a verdict. Please report it with the text above.", err=True

@@ -104,7 +104,7 @@ class Config(Section):
                 )
         if self.judge and (self.judge.native or not self.judge.model):
             raise Misplaced(("judge",), "the judge needs a `model`, on a route other than `native`")
-        if len(self.tasks) * len(self.lanes) > MAX_CELLS:
+        if len(self.tasks) * max(len(self.lanes), 1) > MAX_CELLS:
             raise ValueError(f"tasks times lanes is over the limit of {MAX_CELLS:,}. Split the config")
         return self
 

@@ -15,7 +15,9 @@ import yaml
 from canaryone.errors import UsageError
 
 MAX_BYTES = 10_000_000
+MAX_EXPANDED_BYTES = 50_000_000
 MAX_VALUES = 500_000
+"""Keys count too."""
 MAX_DEPTH = 50
 
 Location = tuple[str | int, ...]
@@ -66,21 +68,26 @@ class Document:
     def error(self, line: int, message: str) -> UsageError:
         return UsageError(f"{self.name}:{line}: {message}")
 
-    def _convert(self, node: yaml.Node, location: Location) -> Any:
+    def _count(self, node: yaml.Node, location: Location) -> None:
         self._values += 1
-        if self._values > MAX_VALUES or self._characters > 5 * MAX_BYTES or len(location) > MAX_DEPTH:
+        if isinstance(node, yaml.ScalarNode):
+            self._characters += len(node.value)
+        if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_BYTES or len(location) > MAX_DEPTH:
             raise self.error(
                 _line(node),
-                f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values, "
-                f"{5 * MAX_BYTES // 1_000_000} MB or {MAX_DEPTH} levels. Split it, or remove an alias loop.",
+                f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} keys and values, "
+                f"{MAX_EXPANDED_BYTES // 1_000_000} MB or {MAX_DEPTH} levels. "
+                "Split it, or remove an alias loop.",
             )
+
+    def _convert(self, node: yaml.Node, location: Location) -> Any:
+        self._count(node, location)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
         if isinstance(node, yaml.SequenceNode):
             self.lines.update({(*location, index): _line(item) for index, item in enumerate(node.value)})
             return [self._convert(item, (*location, index)) for index, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
-        self._characters += len(node.value)
         if node.style:
             return node.value
         return None if node.value in _NULLS else Unquoted(node.value)
@@ -91,6 +98,7 @@ class Document:
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(_line(key), "a value that starts with `{` or `[` needs quotes around it.")
+            self._count(key, location)
             if key.tag == _MERGE:
                 merged = self._merged(value, location)
                 continue
@@ -151,7 +159,8 @@ def _cut_by_comment(event: yaml.Event, lines: list[str]) -> bool:
 
 
 def _check_events(content: bytes, document: Document) -> None:
-    depth, lines = 0, content.decode("utf-8-sig", errors="replace").splitlines()
+    depth = values = 0
+    lines = content.decode("utf-8-sig", errors="replace").splitlines()
     for event in yaml.parse(content, Loader=yaml.CSafeLoader):
         if _cut_by_comment(event, lines):
             raise document.error(
@@ -166,6 +175,12 @@ def _check_events(content: bytes, document: Document) -> None:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise document.error(_line(event), f"this nests over {MAX_DEPTH} levels. Flatten it.")
+        # Nodes take hundreds of bytes each, so they are counted before any is built.
+        values += isinstance(event, yaml.NodeEvent)
+        if values > MAX_VALUES:
+            raise document.error(
+                _line(event), f"the file passes the limit of {MAX_VALUES:,} keys and values. Split it."
+            )
 
 
 def read(path: Path, name: str | None = None) -> Document:

@@ -29,8 +29,10 @@ def test_the_shell_can_complete_commands_and_options(project):
     assert project.canaryone(env=env).stdout.strip() == "plain,--blame"
 
 
-def test_a_bug_of_ours_is_exit_70_and_never_a_regression():
-    program = "import canaryone.config.suite as s, canaryone.cli as c; s.load = None; c.main()"
+@pytest.mark.parametrize("fault", ["None", "Mock(side_effect=BaseException)"], ids=["error", "panic"])
+def test_a_bug_of_ours_is_exit_70_and_never_a_regression(fault):
+    imports = "import canaryone.config.suite as s, canaryone.cli as c; from unittest.mock import Mock"
+    program = f"{imports}; s.load = {fault}; c.main()"
     done = subprocess.run([sys.executable, "-c", program, "test"], capture_output=True, text=True)
     assert done.returncode == 70
     assert "not a verdict" in done.stderr

@@ -175,12 +175,26 @@ def test_the_config_is_found_from_a_subfolder(load, tmp_path, monkeypatch):
         "a: &loop [*loop]",
         "a: " + "[" * 100_000 + "]" * 100_000,
         "#" * (yaml_tree.MAX_BYTES + 1),
+        f"a: [&key {'k' * 1_000_000}, " + "{*key : 1}, " * 60 + "]",
     ],
-    ids=["aliases", "loop", "depth", "size"],
+    ids=["aliases", "loop", "depth", "size", "aliased keys"],
 )
 def test_input_past_a_limit_is_refused(load, text):
     with pytest.raises(UsageError, match=r"limit|levels|depth"):
         load(text)
+
+
+def test_too_many_values_are_refused_before_the_rest_is_read(load, monkeypatch):
+    monkeypatch.setattr(yaml_tree, "MAX_VALUES", 100)
+    with pytest.raises(UsageError, match="limit of 100 keys and values"):
+        load("a: [" + "x, " * 200 + "]\nb: [never closed")
+
+
+def test_the_default_lane_counts_towards_the_limit_on_cells(load, monkeypatch):
+    monkeypatch.setattr(config, "MAX_CELLS", 1)
+    assert load("tasks: [{name: a, ask: b}]").lanes
+    with pytest.raises(UsageError, match="over the limit of 1"):
+        load("tasks: [{name: a, ask: b}, {name: c, ask: d}]")
 
 
 @given(st.text(min_size=1).filter(str.strip))
