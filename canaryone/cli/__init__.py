@@ -57,6 +57,8 @@ def cli(context: click.Context) -> None:
 
     With no command, on a terminal, it guides you from this repository to a first result.
     """
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        context.color = False
     if context.invoked_subcommand is not None:
         return
     if sys.stdin.isatty() and sys.stdout.isatty():

@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import shutil
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import click
 from canaryone.demo import repository
 from canaryone.errors import CannotRun, Exit
 from canaryone.report import words
+from canaryone.report.layout import wrap
 from canaryone.report.result import Result, load_result
 from canaryone.store.run_folder import RunFolder, stored_runs
 
@@ -91,5 +91,4 @@ def _heading(text: str) -> None:
 
 def _say(text: str, lead: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, _WIDEST)
-    indent = " " * len(lead)
-    click.echo(textwrap.fill(lead + text, width, subsequent_indent=indent, break_on_hyphens=False))
+    click.echo("\n".join(wrap(text, width, lead)))

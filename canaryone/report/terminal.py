@@ -1,6 +1,5 @@
 """The result in a terminal or a job log. The verdict comes last, where the eye lands."""
 
-import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,11 +21,11 @@ UNLIMITED = 10_000
 
 
 def print_result(result: Result, verbose: bool = False) -> None:
-    _echo(render_terminal(result, verbose, _width()))
+    click.echo(render_terminal(result, verbose, _width()))
 
 
 def print_table(table: Table) -> None:
-    _echo("\n".join(table_lines(table, _width())))
+    click.echo("\n".join(table_lines(table, _width())))
 
 
 def render_terminal(result: Result, verbose: bool = False, width: int = UNLIMITED) -> str:
@@ -38,11 +37,6 @@ def render_terminal(result: Result, verbose: bool = False, width: int = UNLIMITE
 def _width() -> int:
     # A job log wraps lines by itself, and whole ones are easier to search.
     return max(40, shutil.get_terminal_size((80 if sys.stdout.isatty() else UNLIMITED, 24)).columns)
-
-
-def _echo(text: str) -> None:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    click.echo(text, color=False if plain else None)
 
 
 class _Page:

@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support.project import CANARYONE
 from support.shared import ROOT
 
+from canaryone.cli import cli
 from canaryone.demo import story
 from canaryone.errors import CannotRun
 
@@ -52,6 +54,14 @@ def test_a_folder_with_files_is_left_alone(tmp_path):
 def test_an_unexpected_verdict_is_not_exit_1(tmp_path):
     with pytest.raises(CannotRun, match="should have exited 0 here, but exited 1"):
         story.tell(tmp_path, lambda command: 1)
+
+
+@pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_the_story_has_colour_unless_it_is_refused(tmp_path, monkeypatch, env, coloured):
+    monkeypatch.setattr("canaryone.cli.demo._invoke", lambda command: 1)
+    shown = CliRunner().invoke(cli, ["demo", str(tmp_path)], env=env, color=True).stdout
+    assert "1/3" in shown
+    assert ("\x1b[" in shown) is coloured
 
 
 def test_the_example_passes_against_the_committed_snapshots(project):
