@@ -9,7 +9,7 @@ from typing import Any
 from canaryone.agents.claude_settings import environment, own_login, settings
 from canaryone.agents.driver import AgentReport, Brief, Launch
 from canaryone.agents.login import Login
-from canaryone.agents.program import events, refused_to_start, version_of
+from canaryone.agents.program import events, name_and_version, refused_to_start
 from canaryone.providers.tokens import Tokens
 
 
@@ -18,7 +18,7 @@ class ClaudeCode:
     args: list[str]
 
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
-        return f"claude-code {version_of('claude', '@anthropic-ai/claude-code', env, folder)}"
+        return name_and_version("claude-code", env, folder)
 
     def launch(self, brief: Brief) -> Launch:
         login = Login() if brief.base_url else own_login(brief)

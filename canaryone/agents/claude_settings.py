@@ -9,10 +9,10 @@ from typing import Any
 from canaryone.agents.driver import Brief
 from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS
+from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS, PROGRAMS
 
 _PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
-_CREDENTIALS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")
+_CREDENTIALS = PROGRAMS["claude-code"].logins
 _GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS")
 _CLOUDS = (
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",

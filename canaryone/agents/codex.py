@@ -10,12 +10,18 @@ from typing import Any
 from canaryone.agents.driver import AgentReport, Brief, Launch
 from canaryone.agents.home import impersonal_environment, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS, events, refused_to_start, version_of
+from canaryone.agents.program import (
+    MCP_WAIT_MS,
+    PATIENCE_MS,
+    PROGRAMS,
+    events,
+    name_and_version,
+    refused_to_start,
+)
 from canaryone.agents.renewal import wait_for_renewal
 from canaryone.providers.tokens import Tokens
 
 _PREFIXES = ("CODEX_",)
-_CREDENTIALS = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 _OWN_SERVER = {"model_provider", "openai_base_url", "chatgpt_base_url"}
 _PROXY_KEY = "CANARYONE_PROXY_KEY"
 _UNATTENDED = {
@@ -39,7 +45,7 @@ class Codex:
     args: list[str]
 
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
-        return f"codex {version_of('codex', '@openai/codex', env, folder)}"
+        return name_and_version("codex", env, folder)
 
     def launch(self, brief: Brief) -> Launch:
         login = Login() if brief.base_url else _own_login(brief)
@@ -69,7 +75,7 @@ def _own_login(brief: Brief) -> Login:
     """The login that Codex would use in the user's shell; failing that, a key that we hold."""
     folder = Path(brief.env.get("CODEX_HOME") or real_home(brief) / ".codex")
     file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
-    credentials = exported(brief.keys, *_CREDENTIALS)
+    credentials = exported(brief.keys, *PROGRAMS["codex"].logins)
     if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
         provider = table(table(config.get("model_providers")).get(str(config.get("model_provider"))))
         return Login(credentials | exported(brief.keys, provider.get("env_key", "")), (file,), personal=True)
@@ -132,6 +138,5 @@ def _failure(last: dict[str, Any]) -> str | None:
 
 
 def _tokens(usage: dict[str, int]) -> Tokens:
-    read, written = usage.get("cached_input_tokens", 0), usage.get("cache_write_input_tokens", 0)
-    uncached = max(usage.get("input_tokens", 0) - read - written, 0)
-    return Tokens(uncached, read, written, usage.get("output_tokens", 0))
+    names = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
+    return Tokens.split(*map(usage.get, names))

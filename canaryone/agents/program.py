@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from canaryone.agents.driver import AgentReport
 from canaryone.errors import CannotRun
@@ -23,9 +23,25 @@ _VERSION_TIMEOUT_S = 60
 _LAST_WORDS = 400
 
 
-def version_of(program: str, package: str, env: Mapping[str, str], folder: Path) -> str:
-    """The number that `program --version` prints."""
-    install = f"Install it with `npm install -g {package}`."
+class Program(NamedTuple):
+    command: str
+    install: str
+    logins: tuple[str, ...]
+    """The variables that can log it in. The last is the plain API key."""
+
+
+PROGRAMS = {
+    "claude-code": Program(
+        "claude",
+        "npm install -g @anthropic-ai/claude-code",
+        ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"),
+    ),
+    "codex": Program("codex", "npm install -g @openai/codex", ("CODEX_ACCESS_TOKEN", "CODEX_API_KEY")),
+}
+
+
+def name_and_version(agent: str, env: Mapping[str, str], folder: Path) -> str:
+    program, install = PROGRAMS[agent].command, f"Install it with `{PROGRAMS[agent].install}`."
     if not shutil.which(program, path=env.get("PATH", os.defpath)):
         raise CannotRun(f"The agent's command `{program}` is not on the PATH. {install}")
     # Even this writes into the agent's config folder, which must not be the user's.
@@ -44,7 +60,7 @@ def version_of(program: str, package: str, env: Mapping[str, str], folder: Path)
     version = re.search(rb"\d+\.\d+[\w.+-]*", done.stdout)
     if done.returncode or not version:
         raise CannotRun(f"The agent `{program}` does not start: {last_words(done.stderr)}. {install}")
-    return version[0].decode()
+    return f"{agent} {version[0].decode()}"
 
 
 def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> AgentReport:

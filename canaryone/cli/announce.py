@@ -11,6 +11,8 @@ from canaryone.report.tables import Column, Row, Table
 from canaryone.runner.planning.estimate import Estimate, estimate
 from canaryone.runner.planning.plan import Plan
 
+_FIGURES = ("likely trials", "at most", "$/trial", "time/trial")
+
 
 def spend(plan: Plan) -> None:
     click.echo(_summary(plan, estimate(plan)), err=True)
@@ -48,9 +50,6 @@ def dry_run(plan: Plan, as_json: bool) -> None:
     click.echo(f"\n{_summary(plan, expected)}\nThis was a dry run: no model was called.")
 
 
-_FIGURES = ("likely trials", "at most", "$/trial", "time/trial")
-
-
 def verdict(result: Result) -> None:
     """For the person who reads the log while stdout goes to a program."""
     for line in (result.headline, *result.problems):
@@ -61,14 +60,15 @@ def _summary(plan: Plan, expected: Estimate) -> str:
     trials = words.count(expected.likely_trials, "trial")
     if expected.most_trials > expected.likely_trials:
         trials = f"about {trials} (at most {expected.most_trials:,})"
-    shard = "{} {}/{} of ".format("shard", *plan.options.shard) if plan.options.shard else ""
-    scope = f"{shard}{words.count(len(plan.tasks), 'task')} on {words.count(len(plan.lanes), 'lane')}"
+    scope = words.scope(plan.tasks, plan.lanes)
+    if shard := plan.options.shard:
+        scope = f"shard {shard[0]}/{shard[1]} of {scope}"
     money = f"Likely spend {words.usd(expected.likely_usd)}, worst {words.usd(expected.worst_usd)}"
     if plan.budget is not None:
         money += f" (budget {words.usd(plan.budget)})"
     elif expected.likely_usd is None:
         money = "Spend is unknown until a cost is recorded, and no budget caps it"
-    if all(lane.simulated for lane in plan.lanes.values()):
+    if plan.simulated:
         money = "Simulated: nothing is spent" if expected.likely_usd is None else f"{money}, simulated"
     time = f" About {words.duration(expected.likely_seconds)}." if (expected.likely_seconds or 0) >= 1 else ""
     return f"{plan.options.command}: {scope}, {trials}, {plan.jobs} at a time.\n{money}.{time}"

@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from canaryone.cli.options import config_option
+from canaryone.cli.results import named_run
+from canaryone.errors import UsageError
 
 
 @click.command()
@@ -19,8 +21,6 @@ def command(name: str | None, comment: bool, report_url: str | None, config: Pat
     RUN is a run's id or folder; the default is the latest. The comment needs GITHUB_TOKEN. The exit code is
     0 whatever the verdict was, and also if the comment could not be written.
     """
-    from canaryone.cli.report import named_run
-    from canaryone.errors import UsageError
     from canaryone.github.publish import notice_of, publish
     from canaryone.report.result import load_result
 

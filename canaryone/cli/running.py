@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from canaryone.cli.options import config_option, json_option, junit_option, markdown_option
+from canaryone.cli.results import check_format, show
 from canaryone.errors import CanaryError
 
 if TYPE_CHECKING:
@@ -109,13 +110,11 @@ def run_suite(
     verbose: bool,
     **settings: Any,
 ) -> None:
-    if as_json and markdown:
-        raise click.UsageError("--json and --markdown both print on stdout. Choose one.")
+    check_format(as_json, markdown)
     if settings["shard"] and settings["merge"]:
         raise click.UsageError("--shard runs a part and --merge joins the parts. Choose one.")
 
     from canaryone.cli import announce
-    from canaryone.cli.report import show
     from canaryone.config.suite import load
     from canaryone.runner.planning.options import Options
     from canaryone.runner.planning.plan import make_plan

@@ -127,6 +127,10 @@ class Suite:
     def snapshot_folder(self) -> Path:
         return self.folder / self.config.snapshots
 
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        return [(task, lane) for task in self.tasks for lane in self.lanes]
+
     def task_lines(self) -> dict[str, int]:
         return {name: self.document.line(("tasks", index)) for index, name in enumerate(self.tasks)}
 

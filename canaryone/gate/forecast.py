@@ -5,12 +5,13 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
+from random import Random
 
 from canaryone.gate.cell import Chart, chart_for
 from canaryone.gate.course import cell_course, lane_course
-from canaryone.gate.decision import decide
 from canaryone.gate.model import DEFAULT_POLICY, Cell, DetectableDrops, Outcome, Outcomes, Policy
 from canaryone.gate.sample import likely_rates, mean_rate
+from canaryone.gate.simulation import play
 from canaryone.gate.standing import Standing, standings
 
 PROBABLY = 0.8
@@ -18,10 +19,8 @@ PROBABLY = 0.8
 
 def can_fail(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> bool:
     """Whether the gate would fail a run in which no trial passed. If not, its passes would mean nothing."""
-    current: dict[Cell, list[Outcome]] = {cell: [] for cell in baseline}
-    while (decision := decide(baseline, current, policy)).more and not decision.regressed:
-        for cell, count in decision.more.items():
-            current[cell] += [Outcome(passed=False)] * count
+    never_passing = dict.fromkeys(baseline, lambda _: Outcome(passed=False))
+    decision, _ = play(baseline, never_passing, Random(), policy, verdict_only=True)
     return decision.regressed
 
 

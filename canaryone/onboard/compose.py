@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from canaryone.agents.program import PROGRAMS
 from canaryone.config.keys import Keys
 from canaryone.errors import UsageError
 from canaryone.onboard import lanes
@@ -14,18 +15,19 @@ from canaryone.onboard.lanes import Choice
 from canaryone.onboard.scan.context import context_for
 from canaryone.onboard.scan.findings import FoundTest, Scan
 from canaryone.onboard.scan.toolchain import prepare_command, recipe_for
+from canaryone.providers.routes import located_lanes
 from canaryone.proxy.pricing import list_price
 
 BUDGET_USD = 10
 
-_AGENTS = {"claude-code": "claude", "codex": "codex"}
 _TEST_AFFIXES = re.compile(r"^test_|[._-](?:test|spec|eval)(?=\.\w+$)|\.\w+$")
 _PLAIN_FOLDERS = {"test", "tests", "__tests__", "src", ".."}
 
 
 def installed_agent(scan: Scan) -> str | None:
     """A coding agent works in a worktree, so it is of no use outside git."""
-    return next((name for name, program in _AGENTS.items() if scan.in_git and shutil.which(program)), None)
+    installed = (name for name, program in PROGRAMS.items() if shutil.which(program.command))
+    return next(installed, None) if scan.in_git else None
 
 
 def suggested_lane(scan: Scan, tests: list[FoundTest], keys: Keys) -> Choice:
@@ -53,7 +55,7 @@ def compose(
     if "ask" not in draft.tasks[0].values and (judge := lanes.judge_for(choices, keys)):
         draft.sections["judge"] = judge.values
     suite = draft.suite(path)
-    every_lane = [*suite.lanes.values(), *filter(None, [suite.config.judge])]
+    every_lane = located_lanes(suite).values()
     prices = [None if lane.native else list_price(lane, lane.model, suite.folder) for lane in every_lane]
     if all(prices):
         draft.sections["budget"] = BUDGET_USD

@@ -21,6 +21,7 @@ from canaryone.runner.interrupts import run_interruptibly
 from canaryone.runner.planning.environment import child_environment
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
+from canaryone.runner.planning.selection import listed
 from canaryone.runner.preflight import check_lanes
 from canaryone.runner.rig import check_workspaces
 from canaryone.store.snapshot_files import cells_of, read_snapshots
@@ -80,7 +81,7 @@ def _config(suite: Suite, agents: list[Diagnosis]) -> Diagnosis:
     except CanaryError as error:
         if all(agent.text != str(error) for agent in agents):
             return _failed("config", error)
-    scope = f"{words.count(len(suite.tasks), 'task')} on {words.count(len(suite.lanes), 'lane')}"
+    scope = words.scope(suite.tasks, suite.lanes)
     return Diagnosis("config", "ok", f"{os.path.relpath(suite.path)}: {scope}")
 
 
@@ -131,10 +132,7 @@ def _snapshot(suite: Suite) -> Iterator[Diagnosis]:
     except CanaryError as error:
         yield _failed("snapshot", error)
         return
-    cells = [(task, lane) for task in suite.tasks for lane in suite.lanes]
-    if missing := [f"{task} on {lane}" for task, lane in cells if (task, lane) not in recorded]:
-        yield Diagnosis(
-            "snapshot", "warn", f"No baseline for {words.listing(missing)}. Run `canaryone record`."
-        )
+    if missing := [cell for cell in suite.cells if cell not in recorded]:
+        yield Diagnosis("snapshot", "warn", f"No baseline for {listed(missing, 3)}. Run `canaryone record`.")
     else:
-        yield Diagnosis("snapshot", "ok", f"{words.count(len(cells), 'cell')} recorded")
+        yield Diagnosis("snapshot", "ok", f"{words.count(len(suite.cells), 'cell')} recorded")

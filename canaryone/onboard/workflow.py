@@ -9,9 +9,11 @@ from pathlib import Path
 
 import jinja2
 
+from canaryone.agents.program import PROGRAMS
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
 from canaryone.onboard.lanes import key_variable
+from canaryone.providers.routes import located_lanes
 
 PLACEHOLDER = "<OWNER>/<REPOSITORY>@<COMMIT>"
 """GitHub allows no such name, so nobody can publish an Action under it."""
@@ -25,10 +27,8 @@ _TOOLS = {
     "pipenv": "pipx install pipenv",
     "pnpm": "npm install -g pnpm",
     "bun": "npm install -g bun",
-    "claude-code": "npm install -g @anthropic-ai/claude-code",
-    "codex": "npm install -g @openai/codex",
+    **{agent: program.install for agent, program in PROGRAMS.items()},
 }
-_AGENT_KEYS = {"claude-code": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY"}
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,11 @@ def workflow_for(suite: Suite, root: Path, action: str | None = None) -> Workflo
 
 def _secrets(suite: Suite, agents: list[str]) -> list[str]:
     variables: list[str] = []
-    for lane in filter(None, [*suite.lanes.values(), suite.config.judge]):
-        variables += (
-            [_AGENT_KEYS[agent] for agent in agents] if lane.native else filter(None, [key_variable(lane)])
-        )
+    for lane in located_lanes(suite).values():
+        if lane.native:
+            variables += [PROGRAMS[agent].logins[-1] for agent in agents]
+        elif variable := key_variable(lane):
+            variables.append(variable)
     return list(dict.fromkeys(variables))
 
 

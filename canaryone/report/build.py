@@ -14,6 +14,7 @@ from canaryone.store.atomic import write_atomically
 from canaryone.store.manifest import Conclusion, Manifest
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
+from canaryone.store.sums import whole_sum
 
 
 def build_result(
@@ -91,7 +92,7 @@ def _trial_result(trial: Trial) -> TrialResult:
         reason=trial.reason,
         calls=len(trial.calls),
         cost_usd=spend.cost_usd,
-        judge=trial.score.total if trial.score else None,
+        judge=trial.judge,
         ttft_ms=next((call.ttft_ms for call in replies if call.ttft_ms is not None), None),
         stop=replies[-1].stop if replies else None,
         input_tokens=spend.input_tokens,
@@ -113,11 +114,11 @@ def _spending(manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusio
     blaming = [conclusion.blame.cost_usd] if conclusion.blame else []
     everything = [*working, *judging, *blaming, conclusion.other_cost_usd]
     return Spending(
-        total_usd=_total(everything),
+        total_usd=whole_sum(everything),
         known_usd=sum(cost or 0 for cost in everything),
-        trials_usd=_total(working),
-        judge_usd=_total(judging),
-        blame_usd=_total(blaming),
+        trials_usd=whole_sum(working),
+        judge_usd=whole_sum(judging),
+        blame_usd=whole_sum(blaming),
         other_usd=conclusion.other_cost_usd,
         budget_usd=manifest.budget_usd,
     )
@@ -130,7 +131,3 @@ def _trial_costs(trial: Trial, native: bool) -> list[float | None]:
 def _call_costs(calls: Iterable[Call]) -> list[float | None]:
     """A call that failed before it used a token has no cost, rather than an unknown one."""
     return [c.cost_usd for c in calls if c.cost_usd or c.input_tokens or c.output_tokens or not c.error]
-
-
-def _total(costs: Sequence[float | None]) -> float | None:
-    return None if None in costs else sum(cost or 0 for cost in costs)

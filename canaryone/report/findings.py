@@ -27,6 +27,11 @@ class Finding:
     def subject(self) -> str:
         return subject(self.standing)
 
+    @property
+    def lines(self) -> list[str]:
+        """All of it, for a format that has no layout."""
+        return [self.statement, *(f"{each.count}× {each.text}" for each in self.reasons), *self.evidence]
+
 
 def troubled(result: Result) -> list[CellResult | LaneResult]:
     """What got worse or did not pass, worst first. Errors are told of in `problems` and `warnings`."""
@@ -61,7 +66,7 @@ def explain(result: Result, standing: CellResult | LaneResult) -> Finding:
 
 
 def _weakest(result: Result, lane: str) -> list[str]:
-    cells = [cell for cell in result.cells if cell.lane == lane and cell.passes < cell.runs]
+    cells = [cell for cell in result.cells if cell.lane == lane and _fell_short(cell)]
     tasks = [f"{cell.task} ({cell.passes}/{cell.runs})" for cell in cells]
     return [f"Worst tasks: {words.listing(tasks)}"] if tasks else []
 
@@ -178,5 +183,5 @@ def spend_text(result: Result) -> str:
     marks = f" ({', '.join(kinds)})" if (kinds := spend_marks(result)) else ""
     budget = "" if spend.budget_usd is None else f" of a {words.usd(spend.budget_usd)} budget"
     work = f"{words.count(len(result.trials), 'trial')} in {words.duration(result.duration_s)}"
-    apart = ", ".join(spend_shares(result))
-    return f"Spent {amount_spent(result)}{marks}{budget} on {work}.{f' Of that: {apart}.' if apart else ''}"
+    apart = f" Of that: {', '.join(shares)}." if (shares := spend_shares(result)) else ""
+    return f"Spent {amount_spent(result)}{marks}{budget} on {work}.{apart}"

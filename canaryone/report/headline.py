@@ -20,7 +20,8 @@ def sum_up(result: Result) -> tuple[RunVerdict, str]:
     accepted = f", with {words.count(len(result.accepted), 'accepted change')}" if result.accepted else ""
     if warned := flagged(result, "warn"):
         return "warn", f"Passed with {words.count(len(warned), 'warning')}{accepted}: {_subjects(warned)}"
-    return "pass", f"No regression in {_scope(result)}{accepted}{_unfinished(result, '; ')}"
+    scope = words.scope(result.tasks, result.lanes)
+    return "pass", f"No regression in {scope}{accepted}{_unfinished(result, '; ')}"
 
 
 def flagged(result: Result, verdict: str) -> list[CellResult | LaneResult]:
@@ -101,11 +102,7 @@ def _finished(result: Result) -> str:
     passes, runs = sum(lane.passes for lane in result.lanes), sum(lane.runs for lane in result.lanes)
     verb = "Recorded" if result.command == "record" else "Ran"
     passed = f"{passes:,} of {words.count(runs, 'trial')} passed"
-    return f"{verb} {_scope(result)}: {passed}{_unfinished(result, '; ')}"
-
-
-def _scope(result: Result) -> str:
-    return f"{words.count(len(result.tasks), 'task')} on {words.count(len(result.lanes), 'lane')}"
+    return f"{verb} {words.scope(result.tasks, result.lanes)}: {passed}{_unfinished(result, '; ')}"
 
 
 def _unfinished(result: Result, joint: str) -> str:

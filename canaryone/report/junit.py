@@ -7,6 +7,8 @@ from canaryone.report import findings, words
 from canaryone.report.headline import flagged
 from canaryone.report.result import CellResult, LaneResult, Result
 
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
 
 def render_junit(result: Result) -> bytes:
     root = Element("testsuites", name="canaryone", time=f"{result.duration_s:.3f}")
@@ -23,12 +25,7 @@ def render_junit(result: Result) -> bytes:
             _case(suites[standing.lane], "(all tasks)", result, standing)
     _add_run(root, result)
     for element in (root, *root):
-        for total, tag in {
-            "tests": "testcase",
-            "failures": "failure",
-            "errors": "error",
-            "skipped": "skipped",
-        }.items():
+        for total, tag in _TOTALS.items():
             element.set(total, str(len(element.findall(f".//{tag}"))))
     indent(root)
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
@@ -38,8 +35,7 @@ def render_junit(result: Result) -> bytes:
 def _case(suite: Element, name: str, result: Result, standing: CellResult | LaneResult) -> Element:
     case = SubElement(suite, "testcase", name=name, classname=standing.lane, file=words.safe(result.config))
     finding = findings.explain(result, standing)
-    reasons = [f"{reason.count}× {reason.text}" for reason in finding.reasons]
-    text = _lines([finding.statement, *reasons, *finding.evidence])
+    text = _lines(finding.lines)
     if standing.verdict == "incomplete":
         SubElement(case, "error", type="incomplete", message=finding.statement).text = text
     elif result.shard:

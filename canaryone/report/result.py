@@ -6,19 +6,10 @@ from typing import Literal
 from pydantic import ValidationError
 
 from canaryone.errors import UsageError
-from canaryone.gate import Interval, Rate
+from canaryone.gate import Interval, Rate, Verdict
 from canaryone.proxy.call import Stop
 from canaryone.record import Record
-from canaryone.store.manifest import (
-    Blame,
-    Change,
-    Command,
-    Comparison,
-    HistoryPoint,
-    LaneInfo,
-    TaskInfo,
-    Verdict,
-)
+from canaryone.store.manifest import Blame, Change, Command, Comparison, HistoryPoint, LaneInfo, TaskInfo
 from canaryone.store.records import Status
 from canaryone.store.run_folder import RunFolder
 

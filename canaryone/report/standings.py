@@ -6,10 +6,10 @@ from itertools import product
 from statistics import fmean
 from typing import Any
 
-from canaryone.gate import Cell, Outcome, figures
+from canaryone.gate import Cell, Outcome, Verdict, figures
 from canaryone.report.result import CellResult, LaneResult, Standing
 from canaryone.report.traffic import summarise_traffic, tally
-from canaryone.store.manifest import Comparison, Conclusion, Manifest, Verdict
+from canaryone.store.manifest import Comparison, Conclusion, Manifest
 from canaryone.store.records import Trial
 
 TrialsByTask = Mapping[str, Sequence[Trial]]
@@ -99,7 +99,9 @@ class Standings:
         if any((task, lane) in self._unfinished or not _counted(its) for task, its in by_task.items()):
             return "incomplete"
         statuses = {trial.status for trial in _counted(_flatten(by_task))}
-        return "flaky" if len(statuses) > 1 else "pass" if "pass" in statuses else "fail"
+        if "pass" not in statuses:
+            return "fail"
+        return "flaky" if "fail" in statuses else "pass"
 
 
 def _flatten(by_task: TrialsByTask) -> list[Trial]:
@@ -111,7 +113,7 @@ def _counted(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _outcome(trial: Trial) -> Outcome:
-    return Outcome(trial.status == "pass", trial.spend.cost_usd, trial.score.total if trial.score else None)
+    return Outcome(trial.status == "pass", trial.spend.cost_usd, trial.judge)
 
 
 def _tokens_per_trial(by_task: TrialsByTask) -> float | None:

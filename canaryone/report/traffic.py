@@ -7,6 +7,7 @@ from statistics import quantiles
 from canaryone.proxy.call import Call
 from canaryone.report.result import Percentiles, Tally, Traffic
 from canaryone.store.records import Trial
+from canaryone.store.sums import known_sum
 
 
 def tally(texts: Iterable[str | None]) -> list[Tally]:
@@ -31,8 +32,8 @@ def summarise_traffic(trials: Sequence[Trial]) -> Traffic:
         estimated=sum(call.estimated for call in calls),
         ttft_ms=_percentiles(call.ttft_ms for call in replies),
         total_ms=_percentiles(call.total_ms for call in replies),
-        input_tokens=_total(trial.spend.input_tokens for trial in trials),
-        output_tokens=_total(trial.spend.output_tokens for trial in trials),
+        input_tokens=known_sum(trial.spend.input_tokens for trial in trials),
+        output_tokens=known_sum(trial.spend.output_tokens for trial in trials),
         cache_share=_cache_share(trials),
         served_models=tally(call.served_model for call in replies),
         served_by=tally(call.served_by for call in replies),
@@ -53,11 +54,6 @@ def _percentiles(values: Iterable[float | None]) -> Percentiles | None:
         return None
     twentieths = quantiles(known, n=20, method="inclusive") if len(known) > 1 else known * 19
     return Percentiles(median=twentieths[9], p95=twentieths[18])
-
-
-def _total(values: Iterable[int | None]) -> int | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def _cache_share(trials: Sequence[Trial]) -> float | None:

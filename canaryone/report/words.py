@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 from canaryone.gate import Interval, Rate
 from canaryone.judge.score import WARN_BELOW
@@ -76,7 +76,11 @@ def rate(value: Rate) -> str:
 def times(ratio: float | None) -> str:
     if ratio is None:
         return NOTHING
-    return ">999×" if ratio > 999 else f"{ratio:.{2 if ratio < 2 else 1 if ratio < 100 else 0}f}×"
+    if ratio > 999:
+        return ">999×"
+    if ratio >= 100:
+        return f"{ratio:.0f}×"
+    return f"{ratio:.2f}×" if ratio < 2 else f"{ratio:.1f}×"
 
 
 def times_limits(ratio: Interval) -> str:
@@ -120,6 +124,11 @@ def tokens(number: float | None) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def scope(tasks: Sized, lanes: Sized) -> str:
+    """Like `3 tasks on 1 lane`."""
+    return f"{count(len(tasks), 'task')} on {count(len(lanes), 'lane')}"
 
 
 def listing(items: Sequence[str], most: int = 3) -> str:

@@ -2,13 +2,12 @@
 
 from typing import Literal
 
-from canaryone.gate import Figures, Interval, Rate
+from canaryone.gate import Check, Figures, Interval, Rate, Verdict
 from canaryone.record import Record
 
 VERSION = 1
 
 Command = Literal["record", "test", "run"]
-Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
 
 
 class LaneInfo(Record):
@@ -54,7 +53,7 @@ class Change(Record):
     """One way in which cells differ from their fingerprints."""
 
     kind: str
-    """file, task, route, model, params, asked_models, served_models, served_by, agent, judge or gate."""
+    """file, task, route, model, params, asked_models, served_models, served_by, agent or judge."""
     subject: str
     """The file's path, or the task or lane."""
     text: str
@@ -69,7 +68,7 @@ class Comparison(Record):
     task: str | None = None
     lane: str
     verdict: Verdict
-    check: Literal["pass_rate", "cost"] | None = None
+    check: Check | None = None
     """Which check failed or warned."""
     before: Rate
     now: Rate

@@ -72,6 +72,10 @@ class Trial(Record):
     def cell(self) -> tuple[str, str]:
         return self.task, self.lane
 
+    @property
+    def judge(self) -> float | None:
+        return self.score.total if self.score else None
+
 
 def trial_id(task: str, lane: str, index: int, attempt: int) -> str:
     """Also the name of the trial's folder. `@` and `+` cannot be part of a name."""

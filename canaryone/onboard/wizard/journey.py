@@ -20,7 +20,6 @@ from canaryone.runner.observer import Observer
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import Plan, make_plan
 from canaryone.runner.session import execute
-from canaryone.store.manifest import Command
 from canaryone.store.snapshot_files import cells_of, read_snapshots
 
 
@@ -103,13 +102,16 @@ class Journey:
 def _options(suite: Suite, compare_lanes: bool) -> Options:
     """A baseline that exists is never recorded over: that would hide a regression."""
     recorded = cells_of(read_snapshots(suite))
-    missing = [(task, lane) for task in suite.tasks for lane in suite.lanes if (task, lane) not in recorded]
-    command: Command = "run" if compare_lanes else "record" if missing else "test"
-    if command != "record" or not recorded:
-        return Options(command, no_preflight=True)
+    if compare_lanes:
+        return Options("run", no_preflight=True)
+    missing = [cell for cell in suite.cells if cell not in recorded]
+    if not missing:
+        return Options("test", no_preflight=True)
+    if not recorded:
+        return Options("record", no_preflight=True)
     tasks = dict.fromkeys(task for task, _ in missing)
     lanes = [lane for lane in suite.lanes if all((task, lane) not in recorded for task in tasks)]
     if not lanes:
         lanes = [missing[0][1]]
         tasks = dict.fromkeys(task for task, lane in missing if lane == lanes[0])
-    return Options(command, tuple(tasks), tuple(lanes), no_preflight=True)
+    return Options("record", tuple(tasks), tuple(lanes), no_preflight=True)

@@ -6,6 +6,7 @@ from statistics import fmean
 from canaryone.gate import Cell, likely_trials, most_trials
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.snapshot import RecordedCell
+from canaryone.store.sums import whole_sum
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,10 @@ def _per_trial(cell: RecordedCell | None, judged: bool) -> tuple[float | None, f
     costs = [trial.cost_usd for trial in cell.trials if trial.cost_usd is not None]
     if not costs:
         return None, None, seconds
-    judging = (cell.judge_usd or 0) * judged
+    judging = (cell.judge_usd or 0) if judged else 0
     dearest = max(*costs, *(trial.cold_cost_usd or 0 for trial in cell.trials))
     return fmean(costs) + judging, dearest + judging, seconds
 
 
 def _total(parts: list[tuple[float | None, float]]) -> float | None:
-    known = [amount * count for amount, count in parts if amount is not None]
-    return sum(known) if len(known) == len(parts) else None
+    return whole_sum(None if amount is None else amount * count for amount, count in parts)

@@ -53,6 +53,10 @@ class Plan:
         return self.suite.config.judge if metered and not self.options.disable_judge else None
 
     @property
+    def simulated(self) -> bool:
+        return all(lane.simulated for lane in self.lanes.values())
+
+    @property
     def jobs(self) -> int:
         return self.options.jobs or self.suite.config.jobs
 

@@ -53,8 +53,7 @@ class LaneScale:
             }
         for cell, outcomes in self.current.items():
             outcomes += [
-                self._outcome(trial.status, trial.spend, trial.score.total if trial.score else None)
-                for trial in runs[cell][len(outcomes) :]
+                self._outcome(trial.status, trial.spend, trial.judge) for trial in runs[cell][len(outcomes) :]
             ]
 
     def _choose(self) -> Scale:
@@ -70,11 +69,7 @@ class LaneScale:
         return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
 
     def _outcome(self, status: str, spend: Spend, judge: float | None) -> Outcome:
-        return Outcome(
-            status == "pass",
-            self._cost(spend),
-            max(judge, 1) if self.weighted and judge is not None else None,
-        )
+        return Outcome(status == "pass", self._cost(spend), judge if self.weighted else None)
 
     def _cost(self, spend: Spend) -> float | None:
         if self.scale == "recorded":

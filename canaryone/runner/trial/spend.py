@@ -8,6 +8,7 @@ from canaryone.providers.tokens import Tokens
 from canaryone.proxy.call import Call
 from canaryone.proxy.cold import cold_tokens
 from canaryone.store.records import Spend
+from canaryone.store.sums import known_sum, whole_sum
 
 PriceList = Callable[[str], Price | None]
 
@@ -26,10 +27,10 @@ def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
     return Spend(
         cost_usd=billed,
         cold_cost_usd=_cold_usd(billed, calls, cold, price_of),
-        input_tokens=_known_sum(call.input_tokens for call in calls) if input_known else None,
-        cache_read_tokens=_known_sum(call.cache_read_tokens for call in calls),
-        cache_write_tokens=_known_sum(call.cache_write_tokens for call in calls),
-        output_tokens=_known_sum(call.output_tokens for call in calls) if output_known else None,
+        input_tokens=known_sum(call.input_tokens for call in calls) if input_known else None,
+        cache_read_tokens=known_sum(call.cache_read_tokens for call in calls),
+        cache_write_tokens=known_sum(call.cache_write_tokens for call in calls),
+        output_tokens=known_sum(call.output_tokens for call in calls) if output_known else None,
         cold_tokens=cold,
     )
 
@@ -52,8 +53,8 @@ def reported_spend(report: AgentReport) -> Spend:
 
 def billed_usd(calls: Sequence[Call]) -> float | None:
     """Unknown if any call's cost is."""
-    costs = [call.cost_usd for call in calls if call.cost_usd is not None]
-    return round(sum(costs), 12) if costs and len(costs) == len(calls) else None
+    total = whole_sum(call.cost_usd for call in calls)
+    return round(total, 12) if calls and total is not None else None
 
 
 def weighted_tokens(counts: Iterable[Tokens]) -> float:
@@ -77,8 +78,3 @@ def _cold_usd(
         return None
     # The bill is all that shows a move to a dearer model, so it is scaled up rather than given up.
     return round(billed * weighted_tokens(cold.values()) / weighted_tokens(warm), 12)
-
-
-def _known_sum(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
