@@ -1,6 +1,6 @@
 """What the meter records about one model request. Unknown is None, never 0."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from canaryone.record import Record
 
@@ -49,3 +49,7 @@ class Call(Record):
     """Whose failure it was. Only `request`, a refusal that the request earned, counts against the agent."""
     changes: list[str] = []
     """What the proxy dropped from the request or changed in it."""
+
+    if not TYPE_CHECKING:
+        # A call is filled in by some thirty assignments, and pydantic's own method checks no value either.
+        __setattr__ = object.__setattr__

@@ -23,6 +23,7 @@ from canaryone.proxy.billing import HUNG_UP, ask_for_the_bill, bill, describe, r
 from canaryone.proxy.budget import Hold, WorstCase
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
+from canaryone.proxy.patience import Patience
 from canaryone.proxy.reading import Progress, is_keep_alive, let_go, read_reply
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.model import Failure, Reply, Usage, WireError
@@ -50,7 +51,7 @@ class Flight(ABC):
         self.reply = Reply()
         self.headers: Mapping[str, str] = {}
         """Of the provider's latest response."""
-        self.sent_at = 0.0
+        self.sent_at = self.heard_at = 0.0
         self.logged_request: bytes | None = None
         self.free = False
         """Providers charge nothing for such a call."""
@@ -230,10 +231,12 @@ class Flight(ABC):
         self._listening.enter_context(meter.silence)
         broken, interrupted = None, True
         try:
-            self._response = response = await self.upstream.send(outbound)
-            call.status, self.headers = response.status, response.headers
-            self.begin(response.status)
-            broken = await read_reply(response, self._hear)
+            async with Patience() as self._patience:
+                self._response = response = await self.upstream.send(outbound)
+                self._patience.waiting_since = monotonic()
+                call.status, self.headers = response.status, response.headers
+                self.begin(response.status)
+                broken = await read_reply(response, self._hear)
             interrupted = False
         except NETWORK_ERRORS as error:
             broken, interrupted = network_failure(error), False
@@ -250,10 +253,13 @@ class Flight(ABC):
                 self._release()
 
     async def _hear(self, chunk: bytes) -> Progress:
+        self.heard_at, self._patience.waiting_since = monotonic(), None
         if self.call.status == 200 and not is_keep_alive(chunk):
             self._heard = True
             self.account.meter.silence.heard()
-        return await self.feed(chunk)
+        progress = await self.feed(chunk)
+        self._patience.waiting_since = monotonic()
+        return progress
 
     def _release(self) -> None:
         if self._response:

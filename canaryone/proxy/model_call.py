@@ -15,6 +15,7 @@ from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.flight import Flight, Refused
 from canaryone.proxy.reading import Progress
 from canaryone.proxy.relay import Relay
+from canaryone.proxy.survey import survey
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
 from canaryone.wire.estimate import estimate_input, estimate_output
@@ -125,11 +126,11 @@ class ModelCall(Flight):
 
     def most_tokens(self) -> Usage:
         tokens = _PROMPT_OVERHEAD + len(self._data) // _BYTES_PER_TOKEN
-        # Size says little about a picture, or about a history that was sent only by its id.
-        if b"base64" in self._data or b'_url"' in self._data or "previous_response_id" in self._body:
+        size_misleads, hourly = survey(self._body)
+        if size_misleads:
             tokens = estimate_input(self._lenient_request) or tokens
         cap = self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT
-        return Usage(tokens, cache_write_1h=tokens * (b'"1h"' in self._data), output=cap * self._choices)
+        return Usage(tokens, cache_write_1h=tokens * hourly, output=cap * self._choices)
 
     @property
     def _choices(self) -> int:
@@ -151,7 +152,8 @@ class ModelCall(Flight):
             headers |= feature_headers(self.client)
             if self.client.request.query_string == "beta=true" and "?" not in url:
                 url += "?beta=true"
-        return Outbound(url, headers, orjson.dumps(fields.body))
+        # Parts that nothing changed are the same objects, so this comparison reads no text.
+        return Outbound(url, headers, self._data if fields.body == self._body else orjson.dumps(fields.body))
 
     def begin(self, status: int) -> None:
         protocol, target = self._fields.protocol, self.upstream.target
@@ -170,11 +172,11 @@ class ModelCall(Flight):
         self._note_text()
         if self._whole is None and (start := chunk.lstrip(b" \t\r\n" + BOM_UTF8)):
             self._whole = start[:1] in b"{["
-        if self._same and (self._whole is not False or not self._live):
+        if self._same and (self._whole is not False or self.call.status != 200):
             self._raw.append(chunk)
         if decoder.error:
             # An error is not passed on as it comes: there may be another attempt.
-            return "failed"
+            return "done" if decoder.error.code == "too_large" else "failed"
         if self.client and self._relay and self._whole is False:
             await self.client.write(self._relay.feed(chunk), self.headers)
             self.committed = self._relay.sent_data
@@ -199,7 +201,7 @@ class ModelCall(Flight):
 
     def _note_text(self) -> None:
         if self.call.ttft_ms is None and self._decoder.saw_text:
-            self.call.ttft_ms = (monotonic() - self.sent_at) * 1000
+            self.call.ttft_ms = (self.heard_at - self.sent_at) * 1000
 
     def finish(self, intact: bool) -> Reply:
         # Each protocol marks its own end, so the decoder knows better than HTTP does.

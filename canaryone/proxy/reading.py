@@ -36,8 +36,10 @@ async def read_reply(response: aiohttp.ClientResponse, feed: Feed) -> Failure | 
         # The usage may follow an error.
         with contextlib.suppress(*NETWORK_ERRORS):
             async with asyncio.timeout(_AFTER_ERROR_S):
-                while chunk := await asyncio.wait_for(response.content.readany(), _PAUSE_S):
-                    await feed(chunk)
+                while progress != "done" and size < MAX_STREAM_BYTES:
+                    if not (chunk := await asyncio.wait_for(response.content.readany(), _PAUSE_S)):
+                        break
+                    size, progress = size + len(chunk), await feed(chunk)
     return None
 
 

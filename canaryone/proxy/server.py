@@ -24,6 +24,10 @@ from canaryone.proxy.other_call import OtherCall, style_of
 from canaryone.proxy.upstream import MAX_BYTES, Upstream, read_bounded
 from canaryone.wire.model import Failure, Protocol, Reply, WireError
 
+MAX_VALUES = 2_000_000
+"""In one request. Once parsed, a small value takes some 25 times its bytes."""
+
+_OPENS_JSON = re.compile(rb"\s*+[\[{]").match
 _PROTOCOLS = {path: protocol for protocol, path in PATHS.items() if protocol != CONVERSE}
 # SDKs disagree on whether a base URL ends in /v1, so a path may come with none, one or two.
 _PATH = re.compile(r"/t/([0-9a-f]+)(?:/+v1\b)*/*(/.*?)/*")
@@ -127,6 +131,9 @@ class LaneServer:
         if data is None:
             message = f"The request is over the limit of {MAX_BYTES >> 20} MiB. Send less."
             return _turn_away(access, client, path, "request", 413, message)
+        if _too_many_values(data):
+            message = f"The request is over the limit of {MAX_VALUES:,} JSON values. Send less."
+            return _turn_away(access, client, path, "request", 413, message)
         return await self._answer(access, client, path, data)
 
     async def _answer(self, access: Access, client: Client, path: str, data: bytes) -> web.StreamResponse:
@@ -163,6 +170,11 @@ async def _body(request: web.BaseRequest) -> bytes | None:
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     return await read_bounded(request.content)
+
+
+def _too_many_values(data: bytes) -> bool:
+    """Judged before parsing: each value follows one of these marks, though text may hold them too."""
+    return len(data) > MAX_VALUES and bool(_OPENS_JSON(data)) and sum(map(data.count, b",[{")) > MAX_VALUES
 
 
 async def _fly(access: Access, client: Client, flight: Flight) -> web.StreamResponse:

@@ -22,7 +22,6 @@ from canaryone.wire.model import Failure
 
 MAX_BYTES = 64 * 2**20
 """Of one request, and of an errand's reply."""
-SILENCE_LIMIT_S = 600
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 _CONNECT_LIMIT_S = 10
@@ -43,7 +42,7 @@ def new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_LIMIT_S, sock_read=SILENCE_LIMIT_S),
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_LIMIT_S),
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import io
 import json
 import threading
 from itertools import pairwise
@@ -236,6 +237,33 @@ async def test_a_request_over_the_limit_is_refused(start, provider, monkeypatch)
     monkeypatch.setattr(server, "MAX_BYTES", 1000)
     assert (await (await start()).ask(messages=HELLO * 100)).status == 413
     assert provider.requests == []
+
+
+async def test_a_reply_over_the_limit_is_read_no_further(start, provider, monkeypatch):
+    monkeypatch.setattr("canaryone.wire.limits.MAX_EVENT_BYTES", 1000)
+    monkeypatch.setattr(reading, "_PAUSE_S", FOREVER)
+    monkeypatch.setattr(reading, "_AFTER_ERROR_S", FOREVER)
+    provider.script(Raw([b'{"text": "' + b"x" * 2000, FOREVER]))
+    answer = await asyncio.wait_for((await start()).ask(), 20)
+    assert answer.status == 502
+    assert "Set a lower token cap" in answer.json["error"]["message"]
+
+
+async def test_json_that_would_swell_in_memory_is_refused_unparsed(start, provider):
+    trial, dense = await start(), b"{}," * server.MAX_VALUES
+    answer = await trial.send("POST", "/v1/chat/completions", data=io.BytesIO(b' {"messages":[' + dense))
+    assert (answer.status, provider.requests) == (413, [])
+    assert "2,000,000 JSON values" in answer.json["error"]["message"]
+    await trial.send("POST", "/v1/files", data=io.BytesIO(b"--form\r\n" + dense[: server.MAX_VALUES * 2]))
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(("model", "untouched"), [("asked", True), ("another", False)])
+async def test_a_request_that_needs_no_change_keeps_its_bytes(start, provider, model, untouched):
+    data = b'{ "model": "asked", "messages": [{"role": "user", "content": "caf\\u00e9"}] }'
+    await (await start(model=model)).send("POST", "/v1/chat/completions", data=data)
+    (seen,) = provider.requests
+    assert (seen.data == data, seen.json["model"]) == (untouched, model)
 
 
 async def test_what_cannot_be_translated_is_not_the_agents_failure(start, provider):

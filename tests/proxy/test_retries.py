@@ -10,7 +10,7 @@ from support.provider import CUT, FOREVER, Raw, ScriptedProvider, after, error, 
 from support.proxy import until
 from support.wire import CHAT, CLIENTS, MESSAGES, read, sse
 
-from canaryone.proxy import meter, preflight
+from canaryone.proxy import meter, patience, preflight
 from canaryone.proxy.meter import Stopwatch
 from canaryone.proxy.retry import Throttle, asked_delay
 from canaryone.wire.model import Failure
@@ -97,6 +97,26 @@ async def test_whose_fault_it_is_and_whether_to_retry(start, provider, failure, 
 def closed_url():
     with ScriptedProvider() as gone:
         return gone.base_url
+
+
+@pytest.mark.parametrize("silence", [Raw([], delay=FOREVER), Raw([FOREVER]), Raw([TEXT, FOREVER])])
+async def test_a_provider_that_falls_silent_is_given_up(start, provider, monkeypatch, silence):
+    monkeypatch.setattr(patience, "SILENCE_LIMIT_S", 0.2)
+    provider.default = silence
+    trial = await start(retries=0)
+    await trial.ask(stream=True)
+    call = await trial.only_call()
+    assert call.fault == "provider"
+    assert "sent nothing in time" in call.error
+
+
+async def test_a_stream_may_outlast_the_limit_on_silence(start, provider, monkeypatch):
+    monkeypatch.setattr(patience, "SILENCE_LIMIT_S", 1)
+    stop = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    provider.default = Raw([*[TEXT, 0.05] * 25, stop])
+    trial = await start(retries=0)
+    await trial.ask(stream=True)
+    assert (await trial.only_call()).stop == "complete"
 
 
 async def test_a_host_that_is_down_is_retried(start, closed_url):
