@@ -28,12 +28,12 @@ class Difference:
     """Compares the touched paths of a worktree with the files that it had before."""
 
     def __init__(self, root: Path, before: Callable[[str], disk.File | None], folder: Path) -> None:
-        """`folder` is an empty one to work in."""
+        """`folder` is one of its own, outside the slot. It is made when first needed."""
         self._root, self._before, self._folder = root, before, folder
 
     @cached_property
     def _repository(self) -> Repository:
-        return Repository(self._folder / "git")
+        return Repository(self._folder)
 
     def changed(self, touched: Iterable[str]) -> list[str]:
         """The files at or below these paths that are gone, differ, or are new and not ignored."""
@@ -47,11 +47,13 @@ class Difference:
             return b""
         shown = list(islice(self._small_enough(changed), MAX_FILES))
         before = {path: file for path in shown if (file := self._before(path))}
-        with closing(disk.Spool(self._folder)) as spool, tempfile.TemporaryFile(dir=self._folder) as out:
+        home = self._folder.parent
+        with closing(disk.Spool(home)) as spool, tempfile.TemporaryFile(dir=home) as out:
             after = {path: file for path in shown if (file := self._after(path, spool))}
             commits = self._repository.commit(_as_git_has(before), _as_git_has(after))
             options = ("-c", "core.quotePath=false", "diff-tree", "--patch", "--find-renames")
             git(*options, *commits, cwd=self._repository.folder, private=True, into=out)
+            self._repository.empty()
             out.seek(0)
             patch = out.read(MAX_DIFF_BYTES + 1)
         if len(patch) > MAX_DIFF_BYTES:

@@ -51,6 +51,8 @@ def _environment(private: bool) -> dict[str, str]:
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_ATTR_NOSYSTEM": "1",
         "GIT_DEFAULT_REF_FORMAT": "files",
+        # Or glibc hands back memory after each file, and storing a commit takes five times as long.
+        "MALLOC_TOP_PAD_": str(4 << 20),
     }
 
 

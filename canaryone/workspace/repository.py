@@ -12,6 +12,7 @@ _SETTINGS = """\
 [core]
 \tautocrlf = false
 \tfsmonitor = false
+\tfsync = none
 \tlogAllRefUpdates = false
 \tsparseCheckout = false
 \tsplitIndex = false
@@ -58,10 +59,13 @@ class Repository:
             .split()
         )
 
-    def check_out(self, files: Mapping[str, disk.File], worktree: Path) -> None:
-        """Make this the only commit. In an existing worktree, only files that differ are written."""
+    def empty(self) -> None:
         for pack in (self.folder / "objects" / "pack").iterdir():
             pack.unlink()
+
+    def check_out(self, files: Mapping[str, disk.File], worktree: Path) -> None:
+        """Make this the only commit. In an existing worktree, only files that differ are written."""
+        self.empty()
         (commit,) = self.commit(files)
         if worktree.exists():
             (self.folder / "worktrees" / _only_name(self.folder / "worktrees") / "HEAD").write_text(

@@ -2,8 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from canaryone.workspace import disk, installed, isolation, paths
@@ -29,6 +28,7 @@ class Worktree:
         self.size = 0
         """Bytes on disk, roughly: each file and its saved copy."""
         self._spool = disk.Spool(home)
+        self._difference = Difference(self.root, self._before, self._folder.with_suffix(".diffs"))
         self._repository: Repository | None = None
         self._savepoint: Savepoint | None = None
         self._committed: dict[str, disk.File] = {}
@@ -71,11 +71,7 @@ class Worktree:
         return env | {"PWD": str(self.cwd), "TMPDIR": str(self._folder / "tmp")}
 
     def diff(self) -> bytes:
-        touched = self._touched(self._saved.changes())
-        if not touched:
-            return b""
-        with self._difference() as difference:
-            return difference.patch(self._changed(difference, touched))
+        return self._difference.patch(self._changed(self._touched(self._saved.changes())))
 
     def restore_for_verifiers(self, start: Start) -> list[str]:
         """Put back `protect`, bring in `hidden`, and say which protected files had been changed."""
@@ -86,10 +82,7 @@ class Worktree:
         added = [path for top in self._touched(changes) for path in self._additions(top, patterns)]
         altered = [path for path in self._within(changes.altered) if paths.matches(path, patterns)]
         touched = [*filter(self._before, altered), *added]
-        with self._difference() as difference:
-            tampered = self._changed(
-                difference, [p for p in touched if paths.matches(p, start.protect_patterns)]
-            )
+        tampered = self._changed([path for path in touched if paths.matches(path, start.protect_patterns)])
         needed = {above for path in altered for above in paths.ancestors(f"{self._inside}/{path}/")}
         undone = [path for path in changes.altered if path in needed]
         self._saved.undo(Changes(undone, [f"{self._inside}/{path}" for path in added]))
@@ -157,13 +150,8 @@ class Worktree:
         named = {path for path, _ in disk.walk(str(self.root), top) if paths.matches(path, patterns)}
         return [path for path in named if paths.parent(path) not in named]
 
-    def _changed(self, difference: Difference, touched: list[str]) -> list[str]:
+    def _changed(self, touched: list[str]) -> list[str]:
         """Ignored files, like those that `prepare` installed, are no part of the work."""
-        changed = difference.changed(touched)
+        changed = self._difference.changed(touched)
         extras = [path for path in changed if path not in self._committed and self._before(path)]
-        return sorted(set(changed) - set(extras) | set(difference.not_ignored(extras)))
-
-    @contextmanager
-    def _difference(self) -> Iterator[Difference]:
-        with tempfile.TemporaryDirectory(dir=self._folder.parent) as folder:
-            yield Difference(self.root, self._before, Path(folder))
+        return sorted(set(changed) - set(extras) | set(self._difference.not_ignored(extras)))

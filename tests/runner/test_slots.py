@@ -12,6 +12,7 @@ import pytest
 from support.slots import eventually, is_running, one_slot, sh, workspaces, written
 
 from canaryone.runner.processes import leftovers
+from canaryone.runner.trial.sharing import Sharing
 
 RUN = """
 import os, sys, uvloop
@@ -129,3 +130,48 @@ async def test_cancellation_leaves_no_folder_process_or_descriptor(project, pare
         await running
     assert list(parent.iterdir()) == []
     assert set(us.children()) <= before[0] and us.num_fds() <= before[1]
+
+
+async def test_quick_trials_take_turns_in_a_worktree_that_was_slow_to_make():
+    sharing, seen = Sharing(), []
+
+    async def trial(number):
+        async with sharing.turn():
+            seen.append(number)
+            await asyncio.sleep(0)
+            sharing.made(60)
+            await asyncio.sleep(0)
+            seen.append(number)
+
+    await asyncio.gather(*map(trial, range(4)))
+    assert seen == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+async def test_trials_that_wait_for_each_other_all_get_a_worktree(project):
+    pool, task = workspaces(project)
+    together = asyncio.Barrier(4)
+
+    async def trial():
+        async with pool.lease(task) as slot:
+            await together.wait()
+            return slot.root
+
+    async with asyncio.timeout(60), pool:
+        assert len(set(await asyncio.gather(*(trial() for _ in range(4))))) == 4
+
+
+async def test_a_long_line_of_short_trials_stops_taking_turns():
+    sharing, inside, overlapped = Sharing(), set(), asyncio.Event()
+    sharing.made(0.05)
+
+    async def job(number):
+        while not overlapped.is_set():
+            async with sharing.turn():
+                if inside:
+                    overlapped.set()
+                inside.add(number)
+                await asyncio.sleep(0.002)
+                inside.remove(number)
+            await asyncio.sleep(0)
+
+    await asyncio.wait_for(asyncio.gather(job(0), job(1)), 60)

@@ -2,8 +2,9 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from canaryone.config.tasks import Task
 from canaryone.runner.processes import leftovers
 from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
 from canaryone.runner.processes.threads import in_thread, to_the_end, uncancelled
+from canaryone.runner.trial.sharing import Sharing
 from canaryone.workspace import SetupFailed
 from canaryone.workspace.disk import Spool
 from canaryone.workspace.git import GitFailed
@@ -71,6 +73,7 @@ class Workspaces:
         self._prepare = suite.config.workspace.prepare
         self._starts: dict[str, Start] = {}
         self._idle: list[tuple[int, Worktree]] = []
+        self._sharing = Sharing()
         self._resources = ExitStack()
 
     async def __aenter__(self) -> Self:
@@ -93,11 +96,13 @@ class Workspaces:
     @asynccontextmanager
     async def lease(self, task: Task) -> AsyncIterator[Slot]:
         start = self._starts[task.name]
-        worktree, env = await self._ready(start)
-        try:
-            yield Slot(worktree, start, env)
-        finally:
-            self._idle.append((start.key, worktree))
+        # `prepare` may take minutes, which the slots had better spend side by side.
+        async with nullcontext() if self._prepare else self._sharing.turn():
+            worktree, env = await self._ready(start)
+            try:
+                yield Slot(worktree, start, env)
+            finally:
+                self._idle.append((start.key, worktree))
 
     async def _open(self) -> None:
         python = in_thread(UserPython.find, self._env, self._suite.folder)
@@ -155,7 +160,9 @@ class Workspaces:
         return None, Worktree(self.home, self._layout, self._python)
 
     async def _load(self, worktree: Worktree, start: Start) -> None:
+        began = time.monotonic()
         await to_the_end(worktree.load, start)
+        self._sharing.made(time.monotonic() - began)
         if not self._prepare:
             return
         env = await to_the_end(worktree.environment, self._env)

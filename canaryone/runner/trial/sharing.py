@@ -1,0 +1,57 @@
+"""Very quick trials take turns in the first worktree, where making more would cost more than it saves."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+MAX_PATIENCE_S = 1.0
+
+
+def _idle_clock() -> float:
+    """It runs while this process waits. Its own work is done no sooner with more worktrees."""
+    return time.monotonic() - time.process_time()
+
+
+class Sharing:
+    """Lets one trial in at a time, until the time lost would have paid for a worktree for each that waits."""
+
+    def __init__(self) -> None:
+        self._inside = self._waiting = 0
+        self._making_s: float | None = None
+        self._idle_at_first = 0.0
+        self._news = asyncio.Event()
+
+    def made(self, seconds: float) -> None:
+        """Say how long a worktree took to make."""
+        if self._making_s is None:
+            self._making_s, self._idle_at_first = seconds, _idle_clock()
+            self._news.set()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        await self._wait()
+        self._inside += 1
+        try:
+            yield
+        finally:
+            self._inside -= 1
+            self._news.set()
+
+    async def _wait(self) -> None:
+        self._waiting += 1
+        try:
+            while self._inside and (left := self._patience_s()) != 0:
+                self._news.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await self._news.wait()
+        finally:
+            self._waiting -= 1
+
+    def _patience_s(self) -> float | None:
+        """None until the first worktree is there."""
+        if self._making_s is None:
+            return None
+        lost = _idle_clock() - self._idle_at_first
+        return max(0, min(self._making_s * self._waiting, MAX_PATIENCE_S) - lost)
