@@ -2,7 +2,8 @@
 
 `git reset --hard` and `git clean` miss ignored files, permissions and the git directory, and trust an
 index that the trial could have edited. This trusts only what no program can set: each entry's inode
-and the time of its last change.
+and the time of its last change. Where trials are so quick that reading those shows, the kernel says
+which need no reading.
 """
 
 # A Path for each of 100,000 files costs more than the system calls do.
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from canaryone.workspace import disk, paths
+from canaryone.workspace.watch import Watch
 
 Stamp = tuple[int, int]
 
@@ -24,6 +26,8 @@ Stamp = tuple[int, int]
 # another than on the calls.
 _ONE_SCAN_AT_A_TIME = threading.Lock()
 _LONGEST_TICK_S = 2.5
+# Files are watched once scans have taken this long, if that is this share of all the time.
+WATCH_AFTER_S, WATCH_ABOVE_SHARE = 0.05, 0.1
 
 
 class Saved(NamedTuple):
@@ -69,6 +73,8 @@ class Savepoint:
                 else:
                     os.unlink(f"{root}/{path}")  # The socket or pipe of a process that has ended.
         self._let_clock_tick()
+        self._watch: Watch | None = None
+        self._saved_at, self._scanned_s = time.monotonic(), 0.0
 
     def unchanged(self) -> dict[str, disk.Content]:
         altered = set(self.changes().altered)
@@ -78,14 +84,18 @@ class Savepoint:
         changes = Changes([], [])
         gone: set[str] = set()
         with _ONE_SCAN_AT_A_TIME:
+            began = time.monotonic()
+            untouched = self._watch.untouched() if self._watch else ()
             for path, folder in self._folders.items():
                 facts = None if paths.parent(path) in gone else disk.status(self._whole(path))
                 if facts and stat.S_ISDIR(facts.st_mode):
-                    self._compare(path, folder, facts, changes)
+                    if path not in untouched or _stamp(facts) != folder.stamp:
+                        self._compare(path, folder, facts, changes)
                 else:
                     gone.add(path)
                     changes.altered.append(path)
                     changes.altered.extend(paths.join(path, os.fsdecode(name)) for name in folder.files)
+            self._scanned_s += time.monotonic() - began
         return changes
 
     def undo(self, changes: Changes) -> None:
@@ -103,10 +113,28 @@ class Savepoint:
                 os.chmod(whole, self._folders[path].mode)
 
     def restore(self) -> None:
-        changes = self.changes()
-        if changes.altered:
+        # A new watch knows nothing of the past, so it counts only after one more whole scan.
+        watch = self._watch or self._watch_if_worthwhile()
+        try:
+            changes = self.changes()
+        finally:
+            self._watch = watch
+        touched = {*changes.altered, *map(paths.parent, changes.altered)}
+        if watch:
+            watch.doubt(touched)
+        if touched:
             self.undo(changes)
-            self._restamp({*changes.altered, *map(paths.parent, changes.altered)})
+            self._restamp(touched)
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()
+
+    def _watch_if_worthwhile(self) -> Watch | None:
+        if self._scanned_s < max(WATCH_AFTER_S, WATCH_ABOVE_SHARE * (time.monotonic() - self._saved_at)):
+            return None
+        with _ONE_SCAN_AT_A_TIME:
+            return Watch(self._root, {path: folder.files for path, folder in self._folders.items()})
 
     def _whole(self, path: str) -> str:
         return f"{self._root}/{path}" if path else self._root

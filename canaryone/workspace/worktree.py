@@ -38,6 +38,7 @@ class Worktree:
         """Hold this start from now on. Only a slot in which `prepare` has not run can take another."""
         if self._savepoint:
             self._savepoint.restore()
+            self._savepoint.close()
             self._remove_copies()
             self._spool.empty()
         self._repository = self._repository or self._furnish()
@@ -90,6 +91,8 @@ class Worktree:
         return [self._layout.shown(path) for path in tampered]
 
     def remove(self) -> None:
+        if self._savepoint:
+            self._savepoint.close()
         self._spool.close()
         disk.remove_quietly(self._folder)
 

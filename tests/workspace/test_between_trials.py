@@ -1,13 +1,16 @@
 import asyncio
+import mmap
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.slots import files_in, one_slot, picture, sh, workspaces
 
-from canaryone.workspace import SetupFailed, disk
+from canaryone.workspace import SetupFailed, disk, watch
 from canaryone.workspace.diff import MAX_DIFF_BYTES
 from canaryone.workspace.savepoint import Savepoint
 
@@ -39,7 +42,15 @@ def project(project):
     return project
 
 
-async def test_nothing_that_a_trial_does_reaches_the_next(project, tmp_path):
+@pytest.fixture(params=["scanned", "watched"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr("canaryone.workspace.savepoint.WATCH_ABOVE_SHARE", 0)
+    monkeypatch.setattr(
+        "canaryone.workspace.savepoint.WATCH_AFTER_S", 0 if request.param == "watched" else 1e9
+    )
+
+
+async def test_nothing_that_a_trial_does_reaches_the_next(project, tmp_path, either_way):
     prepare = f"echo >> {tmp_path}/ran; mkdir -p deps/lib; echo 1 > deps/lib/index.js; ln -s lib deps/bin"
     pool, task = workspaces(project, workspace={"prepare": f"{prepare}; echo built >> src/b.py"})
     async with pool:
@@ -181,14 +192,14 @@ ACTIONS = {
 
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.lists(st.tuples(st.sampled_from(list(ACTIONS)), PATHS, PATHS), max_size=8), max_size=3))
-def test_a_savepoint_undoes_any_sequence_of_changes(tmp_path_factory, trials):
+def test_a_savepoint_undoes_any_sequence_of_changes(tmp_path_factory, either_way, trials):
     root = tmp_path_factory.mktemp("saved")
     (root / "a/a").mkdir(parents=True)
     for name in ("a/a/a", "a/b", "b"):
         (root / name).write_text(name)
     spool = disk.Spool(root.parent)
     savepoint, clean = Savepoint(str(root), spool, {}), picture(root)
-    for steps in trials:
+    for steps in [[], *trials]:
         for action, path, other in steps:
             try:
                 ACTIONS[action](root / path, root / other)
@@ -197,4 +208,76 @@ def test_a_savepoint_undoes_any_sequence_of_changes(tmp_path_factory, trials):
         savepoint.restore()
         assert picture(root) == clean
         assert savepoint.changes() == ([], [])
+    savepoint.close()
     spool.close()
+
+
+def write_through_a_link_outside(path):
+    (outside := path.parents[2] / "outside").hardlink_to(path)
+    outside.write_text("changed")
+    outside.unlink()
+
+
+def write_through_a_map(path):
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:1] = b"!"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        write_through_a_link_outside,
+        write_through_a_map,
+        lambda path: os.truncate(path, 1),
+        lambda path: path.chmod(0o700),
+        lambda path: path.with_name("twin").write_text("changed"),
+    ],
+)
+def test_a_change_that_leaves_its_folder_alone_is_undone_every_time(tmp_path, either_way, change):
+    root = tmp_path / "root"
+    for folder in (root / "a", root / "b"):
+        folder.mkdir(parents=True)
+        (folder / "file").write_text("before")
+    (root / "a/twin").write_text("before")
+    (root / "b/twin").hardlink_to(root / "a/twin")
+    spool = disk.Spool(tmp_path)
+    savepoint, clean = Savepoint(str(root), spool, {}), picture(root)
+    savepoint.restore()
+    for _ in range(2):
+        change(root / "a/file")
+        assert picture(root) != clean
+        savepoint.restore()
+        assert picture(root) == clean
+    savepoint.close()
+    spool.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has inotify")
+def test_a_watch_vouches_only_for_what_it_can_see(tmp_path, monkeypatch):
+    folders = {"read": [b"file"], "written": [b"file"], "lacking": [b"gone"], "too many": [b"file"] * 2}
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "file").touch()
+    monkeypatch.setattr(watch, "_room", lambda: 3)
+    watching = watch.Watch(str(tmp_path), folders)
+    (tmp_path / "read/file").read_text()
+    (tmp_path / "written/file").write_text("x")
+    assert watching.untouched() == {"read"}
+    watching.close()
+    assert watching.untouched() == set()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has inotify")
+def test_a_watch_whose_queue_overflowed_vouches_for_nothing(tmp_path):
+    queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    files = [tmp_path / str(number) for number in range(queue // 2 + 1)]
+    if len(files) >= min(watch._room(), 10_000):
+        pytest.skip("this machine's queue is too long to fill")
+    (tmp_path / "last").mkdir()
+    for file in [*files, tmp_path / "last/file"]:
+        file.touch()
+    watching = watch.Watch(str(tmp_path), {"last": [b"file"], "": [file.name.encode() for file in files]})
+    assert watching.untouched() == {"", "last"}
+    for file in [*files, tmp_path / "last/file"]:
+        file.unlink()
+    assert watching.untouched() == set()
