@@ -87,10 +87,9 @@ def command(
     suite = draft.save(path)
     click.echo()
     _say_written(suite)
-    notes = draft.notes + _offer_workflow(
-        suite, True if action and workflow is None else workflow, action, yes
-    )
-    for note in notes:
+    if action and workflow is None:
+        workflow = True
+    for note in [*draft.notes, *_offer_workflow(suite, workflow, action, yes)]:
         say(note, "  · ")
     flag = "" if find(Path.cwd()) == path else f" -c {shlex.quote(os.path.relpath(path))}"
     click.echo()

@@ -13,6 +13,7 @@ import click
 
 from canaryone.gate import Cell
 from canaryone.report import words
+from canaryone.report.layout import TRIAL_LOOKS
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Trial
@@ -143,11 +144,7 @@ class _Live(_Counting):
                 f"{lane.done}/{lane.total}",
                 *(
                     Text(f"{sign} {lane.ended[status]}" if lane.ended[status] else "", colour)
-                    for status, sign, colour in (
-                        ("pass", "✓", "green"),
-                        ("fail", "✗", "red"),
-                        ("error", "!", "yellow"),
-                    )
+                    for status, (sign, colour) in TRIAL_LOOKS.items()
                 ),
                 "" if lane.usd is None else words.usd(lane.usd),
             )

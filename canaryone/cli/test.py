@@ -34,4 +34,6 @@ def command(strict: bool, lenient: bool, **settings: Any) -> None:
         raise click.UsageError("--baseline is empty. Give it a git ref, like origin/main.")
     if settings["accept"] and not settings["baseline"]:
         raise click.UsageError("--accept lists what differs from a base. Name that with --baseline.")
-    run_suite("test", strictness="strict" if strict else "lenient" if lenient else "normal", **settings)
+    if strict or lenient:
+        settings["strictness"] = "strict" if strict else "lenient"
+    run_suite("test", **settings)

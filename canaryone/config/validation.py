@@ -13,6 +13,7 @@ from canaryone.errors import UsageError
 Model = TypeVar("Model", bound=BaseModel)
 
 _MAX_SHOWN = 10
+_MAX_CHOICES = 20
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -41,7 +42,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
         return f"Did you mean `{close[0]}`?"
     if not choices:
         return "There are none."
-    return f"Choose from: {', '.join(choices[:20])}{', ...' * (len(choices) > 20)}."
+    more = ", ..." if len(choices) > _MAX_CHOICES else ""
+    return f"Choose from: {', '.join(choices[:_MAX_CHOICES])}{more}."
 
 
 def validate(model: type[Model], document: Document) -> Model:
@@ -94,9 +96,8 @@ def _described(value: object) -> str:
 def _key_advice(model: type[BaseModel], location: Location) -> str:
     key = str(location[-1])
     known = _keys(_model_at(model, location[:-1]))
-    if not difflib.get_close_matches(key.lower(), known, cutoff=0.8) and (
-        home := next(_homes(model, key), None)
-    ):
+    misspelt = difflib.get_close_matches(key.lower(), known, cutoff=0.8)
+    if not misspelt and (home := next(_homes(model, key), None)):
         return f"It belongs {home}: check its indentation."
     return suggestion(key, known)
 

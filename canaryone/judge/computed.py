@@ -29,7 +29,7 @@ def narrated(transcript: Transcript) -> bool:
 def action(transcript: Transcript) -> Part:
     if narrated(transcript):
         names = list(dict.fromkeys(name for thread in transcript.threads for name in thread.tools))
-        listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        listed = ", ".join([*names[:5], "..."] if len(names) > 5 else names)
         return Part(
             points=0, evidence=f"Was offered {_count(len(names), 'tool')} ({listed}) and called none."
         )

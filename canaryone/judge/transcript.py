@@ -72,7 +72,7 @@ class Transcript(Record):
 
 def build_transcript(exchanges: Iterable[Exchange]) -> Transcript:
     """Blocking. Holds one request at a time, so `exchanges` may be read lazily from disk."""
-    from canaryone.judge.threads import Weaver
+    from canaryone.judge.weaver import Weaver
 
     weaver = Weaver()
     for number, exchange in enumerate(exchanges):

@@ -139,7 +139,9 @@ def _unknown_keys(value: object, prefix: str = "") -> list[str]:
     if isinstance(value, _Part):
         known = {name: getattr(value, name) for name in type(value).model_fields}
         return [prefix + key for key in value.model_extra or ()] + _unknown_keys(known, prefix)
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    items = value.items() if isinstance(value, dict) else ()
     return [key for name, item in items for key in _unknown_keys(item, f"{prefix}{name}.")]
 
 

@@ -99,11 +99,11 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+    style = "|" if "\n" in text else None
     # A block that keeps blank lines at its end would also keep the one that follows it in the file.
-    return dumper.represent_scalar(
-        "tag:yaml.org,2002:str", str(text), '"' if re.search(r"(^|\n)\n\Z", text) else style
-    )
+    if re.search(r"(^|\n)\n\Z", text) or not text.replace("\n", "").isprintable():
+        style = '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 
 _Dumper.add_representer(str, _represent_text)

@@ -9,7 +9,7 @@ from canaryone.config.tasks import Task
 from canaryone.errors import Exit
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.scan.findings import FoundTest, Scan
-from canaryone.onboard.scan.repo import join
+from canaryone.workspace.paths import join
 
 _RUNNERS = {"pytest", "vitest", "jest", "mocha", "ava", "--test"}
 

@@ -100,10 +100,7 @@ def _grid(result: Result) -> dict[str, dict[str, CellResult]]:
 
 
 def _task_texts(result: Result) -> dict[str, str]:
-    return {
-        name: task.text[:LONGEST_TEXT] + "…" * (len(task.text) > LONGEST_TEXT)
-        for name, task in result.tasks.items()
-    }
+    return {name: words.shortened(task.text, LONGEST_TEXT) for name, task in result.tasks.items()}
 
 
 def _trial_rows(result: Result) -> list[dict[str, Any]]:

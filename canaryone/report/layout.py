@@ -14,6 +14,7 @@ NARROWEST_FIRST = 12
 GAP = "  "
 
 COLOURS = {"pass": "green", "done": "cyan", "fail": "red", "warn": "yellow", "incomplete": "yellow"}
+TRIAL_LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow")}
 
 
 def wrap(text: str, width: int, lead: str = "") -> Iterator[str]:
@@ -52,8 +53,9 @@ class _Grid:
         self.beside = list(range(1, len(self.columns)))
         asides = [i for i in self.beside if self.columns[i].aside]
         self.under = self._shed([i for i in asides if self.columns[i].literal], self.widths[0])
-        for i in [] if verbose else reversed(asides):
-            self._shed([i], min(self.widths[0], 2 * NARROWEST_FIRST))
+        if not verbose:
+            for i in reversed(asides):
+                self._shed([i], min(self.widths[0], 2 * NARROWEST_FIRST))
         room = self._room(self.beside)
         self.widths[0] = min(self.widths[0], room if room >= NARROWEST_FIRST else width // 2)
 
@@ -92,7 +94,7 @@ class _Grid:
             name, spare = "", self.widths[0]
         yield f"{GAP}{name}{' ' * spare}{GAP}{entries}".rstrip()
         names = " · ".join(row.texts[i] for i in under)
-        yield from dim(wrap(names, self.width, GAP * (2 + row.nested)))
+        yield from dim(wrap(names, self.width, GAP * (3 if row.nested else 2)))
 
     def _entry(self, row: Row, i: int) -> str:
         text = (row.texts[i].rjust if self.columns[i].numeric else row.texts[i].ljust)(self.widths[i])
@@ -101,4 +103,4 @@ class _Grid:
 
 def _shown(row: Row) -> Row:
     first, *rest = (words.safe(text, LONGEST_ENTRY) for text in row.texts)
-    return Row([GAP * row.nested + first, *rest], row.verdict, row.nested)
+    return Row([GAP + first if row.nested else first, *rest], row.verdict, row.nested)

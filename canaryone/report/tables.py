@@ -253,7 +253,7 @@ def _signed(delta: float | None, unit: str, scale: float = 1) -> str:
     if delta is None:
         return words.NOTHING
     rounded = round(delta * scale)
-    return f"{'+' if rounded > 0 else '−' if rounded else '±'}{abs(rounded):,}{unit}"
+    return (f"{rounded:+,}".replace("-", "−") if rounded else "±0") + unit
 
 
 def _nonzero(number: int) -> str:

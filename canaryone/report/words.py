@@ -20,13 +20,17 @@ def safe(text: str, limit: int | None = None) -> str:
 
 def inline(text: str, limit: int | None = None) -> str:
     """Text that is safe anywhere but at the start of a line. Control characters are spelled out."""
-    if limit is not None and len(text) > limit:
-        text = text[: limit - 1] + "…"
+    if limit is not None:
+        text = shortened(text, limit)
     if not text.isprintable():
         text = re.sub(r"[\t\r\n]+", " ", text)
         text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     # GitHub's older form of a command is found anywhere in a line.
     return text.strip().replace("##[", "## [")
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def defuse(line: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import orjson
 
@@ -42,9 +43,7 @@ class Facts:
         parts = [part for message in request.messages for part in message.parts]
         roles = [message.role for message in request.messages]
         # Some protocols split one reply into several messages.
-        self.turn = 1 + sum(
-            now == "assistant" != then for then, now in zip(["", *roles], roles, strict=False)
-        )
+        self.turn = 1 + sum(role == "assistant" for role, _ in groupby(roles))
         self.last = _since_last_reply(request)
         self._places: dict[str, Container[str]] = {
             "system": _said_by("system", request),

@@ -10,6 +10,7 @@ from canaryone.store.snapshot import Fingerprint
 _SETTINGS = {"route": "route", "model": "model", "params": "params"}
 # These are seen in the traffic, so a run that made no call says nothing about them.
 _OBSERVED = {"served_models": "the model that answered", "served_by": "the host that answered"}
+_ACROSS_LANES = {"asked_models": "the model asked for", "agent": "the agent", "judge": "the judge"}
 
 
 def changes_between(before: Mapping[Cell, Fingerprint], now: Mapping[Cell, Fingerprint]) -> list[Change]:
@@ -39,24 +40,23 @@ def changed_keys(before: Mapping[str, object], now: Mapping[str, object]) -> lis
 def _differences(cell: Cell, before: Fingerprint, now: Fingerprint) -> Iterator[tuple[str, str, str]]:
     task, lane = cell
     for path in changed_keys(before.context, now.context):
-        how = (
-            "was added" if path not in before.context else "changed" if path in now.context else "was removed"
-        )
-        yield "file", path, f"{path} {how}"
+        yield "file", path, f"{path} {_fate(path, before, now)}"
     if keys := changed_keys(before.task, now.task):
         yield "task", task, f"task {task}: {', '.join(keys)} changed"
     for field, label in (_SETTINGS | _OBSERVED).items():
         old, new = getattr(before, field), getattr(now, field)
         if old != new and (field in _SETTINGS or (old and new)):
             yield field, lane, f"lane {lane}: {label} went from {_shown(old)} to {_shown(new)}"
-    for field, label in {
-        "asked_models": "the model asked for",
-        "agent": "the agent",
-        "judge": "the judge",
-    }.items():
+    for field, label in _ACROSS_LANES.items():
         old, new = getattr(before, field), getattr(now, field)
         if old != new and (new or field == "judge"):
             yield field, field, f"{label} went from {_shown(old)} to {_shown(new)}"
+
+
+def _fate(path: str, before: Fingerprint, now: Fingerprint) -> str:
+    if path not in before.context:
+        return "was added"
+    return "changed" if path in now.context else "was removed"
 
 
 def _shown(value: object) -> str:

@@ -32,7 +32,8 @@ def history(
             lane_points.append(
                 HistoryPoint(commit=commit, date=when, subject=subject, lane=lane, figures=shown)
             )
-            trials += shown.pass_rate.runs * (commit is not None)
+            if commit:
+                trials += shown.pass_rate.runs
         newer = snapshots
         if trials >= max_trials:
             break

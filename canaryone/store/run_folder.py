@@ -138,18 +138,18 @@ def stored_runs(config_folder: Path) -> list[RunFolder]:
     return [RunFolder(path.parent) for path in sorted(manifests, reverse=True)]
 
 
+def _belongs_to(config: Path, run: RunFolder) -> bool:
+    """Configs in one folder share their runs, and the config itself need not exist any more."""
+    return not config.exists() or Path(run.manifest().config).name == config.name
+
+
 def find_run(config: Path, name: str | None) -> RunFolder:
     """A run by its folder, its id or the start of its id; by default the config's latest."""
     if name and RunFolder(Path(name)).manifest_file.exists():
         return RunFolder(Path(name).resolve())
     runs = stored_runs(config.parent)
     for run in runs:
-        # Configs in one folder share their runs, and the config itself need not exist any more.
-        if (
-            run.path.name.startswith(name)
-            if name
-            else not config.exists() or Path(run.manifest().config).name == config.name
-        ):
+        if run.path.name.startswith(name) if name else _belongs_to(config, run):
             return run
     if not (name and runs):
         raise UsageError(f"{config} has no stored run. Run `canaryone test` or `canaryone run` first.")

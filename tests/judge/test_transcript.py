@@ -1,12 +1,13 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.conversations import CLIENT_PROTOCOLS, Conversation
+from support.conversations import Conversation
+from support.wire import CLIENTS
 
 from canaryone.judge.transcript import Transcript, build_transcript
 from canaryone.wire.model import Image, Message, Reasoning, Reply, Text, ToolCall
 
-every_protocol = pytest.mark.parametrize("protocol", CLIENT_PROTOCOLS)
+every_protocol = pytest.mark.parametrize("protocol", CLIENTS)
 
 
 def outline(thread):
@@ -27,7 +28,7 @@ def test_each_message_is_kept_once(protocol):
 
 
 @settings(max_examples=40)
-@given(order=st.lists(st.integers(0, 3), max_size=25), protocol=st.sampled_from(CLIENT_PROTOCOLS))
+@given(order=st.lists(st.integers(0, 3), max_size=25), protocol=st.sampled_from(CLIENTS))
 def test_subagents_stay_apart_however_their_calls_interleave(order, protocol):
     log = []
     agents = [Conversation(f"Job {number}.", protocol=protocol, log=log) for number in range(4)]

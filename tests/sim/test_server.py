@@ -7,7 +7,8 @@ import aiohttp
 import anthropic
 import openai
 import pytest
-from support.conversations import CLIENT_PROTOCOLS, Conversation
+from support.conversations import Conversation
+from support.wire import CLIENTS
 
 from canaryone.config import yaml_tree
 from canaryone.config.validation import validate
@@ -105,7 +106,7 @@ async def test_the_anthropic_sdk_runs_a_tool_loop():
         assert second.content[0].text == "It is sunny."
 
 
-@pytest.mark.parametrize("protocol", CLIENT_PROTOCOLS)
+@pytest.mark.parametrize("protocol", CLIENTS)
 @pytest.mark.parametrize(
     ("condition", "holds"),
     [

@@ -7,8 +7,6 @@ from canaryone.judge.transcript import build_transcript
 from canaryone.wire.codec import client_codec_for
 from canaryone.wire.model import Failure, Message, Reply, Request, Text, Tool, ToolCall, ToolResult
 
-CLIENT_PROTOCOLS = ["openai-chat", "openai-responses", "anthropic-messages"]
-
 _ids = itertools.count()
 
 

@@ -12,8 +12,9 @@ import traceback
 from pathlib import Path
 
 import pytest
+from support.shared import ROOT
 
-AGENTS = Path(__file__).parents[2] / ".tools" / "agents"
+AGENTS = ROOT / ".tools" / "agents"
 
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000

@@ -122,9 +122,7 @@ class StoredRun:
         current = defaultdict(list)
         for t in self.trials:
             if t.status != "error":
-                current[t.cell].append(
-                    Outcome(t.status == "pass", t.spend.cost_usd, t.score and t.score.total)
-                )
+                current[t.cell].append(Outcome(t.status == "pass", t.spend.cost_usd, t.judge))
         decision = decide(self.baseline, current, policy)
         drops = detectable_drops(self.baseline, current, policy)
         findings = [

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from canaryone.onboard.scan.findings import FoundTest, Scan
-from canaryone.onboard.scan.repo import folder_of
+from canaryone.workspace.paths import parent
 
 MOST_LISTED = 12
 
@@ -27,7 +27,8 @@ def context_for(scan: Scan, tests: list[FoundTest]) -> list[str]:
     """Paths from the config's folder."""
     modules = {path for test in tests for path in modules_behind(scan, test)}
     paths = modules.union(_prompts(scan, modules | {test.path for test in tests}))
-    return sorted(scan.shown(path) + "/" * path.endswith("/") for path in _shortened(paths, scan.folder))
+    short = _shortened(paths, scan.folder)
+    return sorted(f"{scan.shown(path)}/" if path.endswith("/") else scan.shown(path) for path in short)
 
 
 def _prompts(scan: Scan, modules: set[str]) -> Iterator[str]:
@@ -52,8 +53,8 @@ def _shortened(paths: set[str], own_folder: str) -> set[str]:
     """Name the fullest folders in place of their files, until the list is short."""
     while True:
         folders = tuple(path for path in paths if path.endswith("/"))
-        paths = {path for path in paths if not f"{folder_of(path.rstrip('/'))}/".startswith(folders)}
-        parents = Counter(folder_of(path.rstrip("/")) for path in sorted(paths))
+        paths = {path for path in paths if not f"{parent(path.rstrip('/'))}/".startswith(folders)}
+        parents = Counter(parent(path.rstrip("/")) for path in sorted(paths))
         # The config's own folder holds the snapshots, which change with every `record`.
         crowded = [
             folder

@@ -179,7 +179,8 @@ class _Reader:
     def _tests_above(self, mark: Mark[Sdk]) -> list[str]:
         files, seen = [mark.path], {mark.path}
         for path in files:
-            files += (new := [each for each in self.graph.importers[path] if each not in seen])
+            new = [each for each in self.graph.importers[path] if each not in seen]
+            files += new
             seen.update(new)
         return [path for path in files if path in self.graph.tests]
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
-from canaryone.onboard.scan.repo import Repo, folder_of, join, section
+from canaryone.onboard.scan.repo import Repo, section
 from canaryone.onboard.scan.source import WHOLE, Import
+from canaryone.workspace.paths import join, parent
 
 ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
 
@@ -56,7 +57,7 @@ class JavaScript:
                     yield Import(found[1], {}, *found.span())
 
     def resolve(self, path: str, found: Import) -> Iterator[tuple[str, Import]]:
-        if file := self._locate(folder_of(path), found.module):
+        if file := self._locate(parent(path), found.module):
             yield file, found
 
     def _locate_from(self, folder: str, module: str) -> str | None:
@@ -82,7 +83,7 @@ class JavaScript:
 
     def _read_aliases(self, config: str, depth: int = 0) -> list[tuple[str, str]]:
         """The `paths` and `baseUrl` of a tsconfig and of those that it extends, as pattern and target."""
-        settings, folder = self.repo.json(config), folder_of(config)
+        settings, folder = self.repo.json(config), parent(config)
         options = section(settings, "compilerOptions")
         base = join(folder, str(options.get("baseUrl", ".")))
         aliases = [
@@ -92,8 +93,8 @@ class JavaScript:
         ]
         if "baseUrl" in options:
             aliases.append(("*", join(base, "*")))
-        for parent in _strings(settings.get("extends")) if depth < _MAX_EXTENDS else ():
-            path = posixpath.normpath(join(folder, parent.removesuffix(".json") + ".json"))
+        for extended in _strings(settings.get("extends")) if depth < _MAX_EXTENDS else ():
+            path = posixpath.normpath(join(folder, extended.removesuffix(".json") + ".json"))
             aliases += self._read_aliases(path, depth + 1)
         return aliases
 
@@ -114,7 +115,7 @@ class JavaScript:
             entries = [*_strings([exports, manifest.get("module"), manifest.get("main")]), "src", "."]
         # Built files are ignored by git, so their sources stand in for them.
         entries += [_BUILT.sub("src/", entry) for entry in entries]
-        folder = folder_of(self.packages[name])
+        folder = parent(self.packages[name])
         files = (self._file(join(folder, entry)) for entry in entries if not entry.endswith(".d.ts"))
         return next(filter(None, files), None)
 

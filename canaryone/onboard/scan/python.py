@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
-from canaryone.onboard.scan.repo import Repo, folder_of, folders_above, join
+from canaryone.onboard.scan.repo import Repo, folders_above
 from canaryone.onboard.scan.source import WHOLE, Import
+from canaryone.workspace.paths import join, parent
 
 _IMPORT = re.compile(
     r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\((?:[^()#]++|#[^\n]*+)*+\)|(?:\\\n|[^\n#;])+)"
@@ -43,7 +44,7 @@ class Python:
                 )
 
     def resolve(self, path: str, found: Import) -> Iterator[tuple[str, Import]]:
-        if (base := self._locate(folder_of(path), found.module)) is None:
+        if (base := self._locate(parent(path), found.module)) is None:
             return
         own = {}
         for local, name in found.names.items():
@@ -81,17 +82,17 @@ class Python:
 
     @cached_property
     def _folders(self) -> set[str]:
-        direct = {folder_of(path) for path in self.repo.files if path.endswith(".py")}
+        direct = {parent(path) for path in self.repo.files if path.endswith(".py")}
         return direct.union(*map(folders_above, direct))
 
     @cached_property
     def _packages(self) -> dict[str, list[str]]:
         """The roots of the packages that a monorepo's other projects install, by package name."""
-        projects = {folder_of(path) for path in self.repo.named("pyproject.toml", "setup.py")}
+        projects = {parent(path) for path in self.repo.named("pyproject.toml", "setup.py")}
         roots = projects | {join(project, "src") for project in projects}
         packages = defaultdict(list)
         for marker in self.repo.named("__init__.py"):
-            root, _, name = folder_of(marker).rpartition("/")
+            root, _, name = parent(marker).rpartition("/")
             if root in roots:
                 packages[name].append(root)
         return packages

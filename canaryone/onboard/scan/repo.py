@@ -11,6 +11,7 @@ import orjson
 
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.git import fields, git
+from canaryone.workspace.paths import join, parent
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -63,19 +64,11 @@ class Repo:
         return next((candidate for candidate in candidates if candidate in self.files), None)
 
 
-def folder_of(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def folders_above(path: str) -> Iterator[str]:
     """Nearest first; the root is the empty string."""
     while path:
-        path = folder_of(path)
+        path = parent(path)
         yield path
-
-
-def join(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
 
 
 def relative(path: str, folder: str) -> str:

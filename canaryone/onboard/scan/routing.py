@@ -94,9 +94,8 @@ def _check_address(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
 def _check_key(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
     sdk, source = use.about, graph.source(use.path)
     for offset, value in _arguments(source, use, _KEY_HEADER if sdk.name == PLAIN_HTTP else _KEY):
-        if variable := next(
-            (each.variable for each in _trace(graph, source, offset, value) if each.variable), None
-        ):
+        variables = (origin.variable for origin in _trace(graph, source, offset, value) if origin.variable)
+        if variable := next(variables, None):
             wiring.env[variable] = f"${{{sdk.key_variable}}}"
         elif _QUOTED.fullmatch(value.strip()):
             fix = f"Replace it with: {_reading(use.path, sdk.key_variable)}"

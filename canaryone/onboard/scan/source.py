@@ -78,7 +78,7 @@ class Source:
     def _is_code(self, found: Import) -> bool:
         """A comment is blank in `code`, and a long string has lost its line breaks."""
         before = slice(found.start - 1, found.start)
-        lost_its_line = self.text[before] == "\n" != self.code[before]
+        lost_its_line = self.text[before] == "\n" and self.code[before] != "\n"
         return not (lost_its_line or self.code[found.start : found.end].isspace())
 
     @cached_property

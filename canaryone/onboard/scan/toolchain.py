@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from canaryone.onboard.scan.findings import Scan
-from canaryone.onboard.scan.repo import Repo, folder_of, join, relative, section
+from canaryone.onboard.scan.repo import Repo, relative, section
+from canaryone.workspace.paths import join, parent
 
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile", "pytest.ini", "tox.ini")
 _REQUIREMENTS = [
@@ -84,13 +85,13 @@ def _argument(path: str, folder: str) -> str:
 def _python(scan: Scan, test: str) -> Recipe:
     repo = scan.graph.repo
     manifest = repo.nearest(test, *_PYTHON_MANIFESTS)
-    project = folder_of(manifest) if manifest else scan.folder
+    project = parent(manifest) if manifest else scan.folder
     declared = "".join(repo.text(join(project, name)) for name in (*_PYTHON_MANIFESTS, *_REQUIREMENTS))
     text = repo.text(test)
-    runner = "unittest" if "TestCase" in text and "pytest" not in text + declared else "pytest"
-    add_pytest = runner == "pytest" and not _NEEDS_PYTEST.search(declared)
+    runner = "unittest" if "TestCase" in text and "pytest" not in text + declared else "pytest -q"
+    add_pytest = runner != "unittest" and not _NEEDS_PYTEST.search(declared)
     install, start, has_project = _python_manager(repo, test, project, add_pytest)
-    run = f"{start}python -m {runner} {'-q ' * (runner == 'pytest')}{_argument(test, project)}"
+    run = f"{start}python -m {runner} {_argument(test, project)}"
     in_src = any(path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test))
     if in_src and not has_project:
         run = f"PYTHONPATH=src {run}"
@@ -105,7 +106,7 @@ def _python_manager(repo: Repo, test: str, project: str, add_pytest: bool) -> tu
     groups = [name for name in _TEST_GROUPS if name in section(settings, "dependency-groups")]
     if repo.nearest(test, "uv.lock"):
         flags = [*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)]
-        start = f"uv run --no-sync {'--with pytest ' * add_pytest}"
+        start = "uv run --no-sync --with pytest " if add_pytest else "uv run --no-sync "
         return f"uv sync --frozen --inexact{''.join(flags)}", start, "build-system" in settings
     if section(settings, "tool", "poetry") or join(project, "poetry.lock") in repo.files:
         # Poetry fails on an app that has no package of the project's name.
@@ -123,8 +124,11 @@ def _python_manager(repo: Repo, test: str, project: str, add_pytest: bool) -> tu
         wanted += _requirements(section(settings, "project").get("dependencies"))
         for extra in extras:
             wanted += _requirements(optional[extra])
-    install = f"pip install -q {' '.join(wanted + ['pytest'] * add_pytest)}"
-    return install if wanted else None, "", installable
+    if not wanted:
+        return None, "", installable
+    if add_pytest:
+        wanted.append("pytest")
+    return f"pip install -q {' '.join(wanted)}", "", installable
 
 
 def _is_installable(repo: Repo, project: str, settings: dict[str, Any]) -> bool:
@@ -147,10 +151,10 @@ def _toml(text: str) -> dict[str, Any]:
 def _node(scan: Scan, test: str) -> Recipe:
     repo = scan.graph.repo
     manifest = repo.nearest(test, "package.json")
-    package = folder_of(manifest) if manifest else scan.folder
+    package = parent(manifest) if manifest else scan.folder
     lock = repo.nearest(test, *_NODE_MANAGERS)
     manager, install, start = _NODE_MANAGERS[lock.rpartition("/")[2]] if lock else _UNLOCKED
-    top = folder_of(lock) if lock else _workspace_root(repo, package)
+    top = parent(lock) if lock else _workspace_root(repo, package)
     own, shared = repo.json(join(package, "package.json")), repo.json(join(top, "package.json"))
     needs = {
         name
@@ -169,7 +173,7 @@ def _node(scan: Scan, test: str) -> Recipe:
 
 def _workspace_root(repo: Repo, package: str) -> str:
     above = repo.nearest(package, "package.json")
-    return folder_of(above) if above and "workspaces" in repo.json(above) else package
+    return parent(above) if above and "workspaces" in repo.json(above) else package
 
 
 def _built_packages(scan: Scan, needs: set[str]) -> list[str]:
@@ -195,12 +199,11 @@ def _node_command(runner: str, script: str, start: str, manager: str, needs: set
     if runner == "bun":
         return "bun test"
     if runner == "node":
-        return f"node {'--import tsx ' * ('tsx' in needs and test.endswith(('ts', 'tsx')))}--test"
+        typescript = "tsx" in needs and test.endswith(("ts", "tsx"))
+        return "node --import tsx --test" if typescript else "node --test"
     # The script may hold flags that the tests need. One that names files would run those as well.
-    if (
-        (found := _SCRIPT_OF_FLAGS.fullmatch(script))
-        and found[1] == runner != script
-        and "--watch" not in script
-    ):
-        return f"{manager} run test{' --' * (manager == 'npm')}{' --runTestsByPath' * (runner == 'jest')}"
+    found = _SCRIPT_OF_FLAGS.fullmatch(script)
+    if found and found[1] == runner and script != runner and "--watch" not in script:
+        command = "npm run test --" if manager == "npm" else f"{manager} run test"
+        return f"{command} --runTestsByPath" if runner == "jest" else command
     return f"{start} {_NODE_RUNNERS[runner]}"

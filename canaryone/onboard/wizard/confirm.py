@@ -94,11 +94,10 @@ class ConfirmStep(Step):
         self.refresh_bindings()
 
     def _summary(self, plan: Plan) -> Table:
-        expected, judge = estimate(plan), plan.judge
+        expected, judge, config = estimate(plan), plan.judge, os.path.relpath(plan.suite.path)
         rows = {
             "Job": f"{_JOBS[plan.options.command]} (canaryone {plan.options.command})",
-            "Config": os.path.relpath(plan.suite.path)
-            + ", saved when you start" * (self.journey.saved is None),
+            "Config": config if self.journey.saved else f"{config}, saved when you start",
             "Tasks": words.listing(list(plan.tasks), 5),
             "Lanes": words.listing(list(plan.lanes), 5),
             "Judge": f"{judge.model} on {judge.route or judge.base_url}" if judge else "none",
@@ -128,7 +127,7 @@ class ConfirmStep(Step):
 
 
 def _cost(plan: Plan, expected: Estimate) -> str:
-    if all(lane.simulated for lane in plan.lanes.values()):
+    if plan.simulated:
         return "nothing: the model is simulated"
     if expected.likely_usd is not None:
         return f"likely {words.usd(expected.likely_usd)}, at worst {words.usd(expected.worst_usd)}"

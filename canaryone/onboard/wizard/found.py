@@ -37,9 +37,9 @@ class FoundStep(Step):
 
     def __init__(self, journey: Journey, first: bool) -> None:
         super().__init__(journey, first)
-        self.lead = journey.scan.tally + " You can still pick one, or start from an example." * bool(
-            journey.usable_tests and not journey.tests
-        )
+        self.lead = journey.scan.tally
+        if journey.usable_tests and not journey.tests:
+            self.lead += " You can still pick one, or start from an example."
 
     def body(self) -> ComposeResult:
         found = self.journey.scan
@@ -139,9 +139,8 @@ class RoutingStep(Step):
         self.query_one("#checks", Static).update(signed((*LOOKS[each.state], each.text) for each in checks))
         failed = sum(each.state == "fail" for each in checks)
         otherwise = "go on as it is" if self.journey.saved else "go on without the tests behind it"
-        self.tell(
-            f"{words.count(failed, 'problem')}. Fix it and press r, or {otherwise}." * bool(failed), "red"
-        )
+        advice = f"{words.count(failed, 'problem')}. Fix it and press r, or {otherwise}."
+        self.tell(advice if failed else "", "red")
 
     async def action_recheck(self) -> None:
         try:

@@ -30,12 +30,11 @@ class KeysStep(ListStep):
         self._variables = list(
             dict.fromkeys([*journey.lacking_keys(), *(likely.variables[:1] if likely else ()), *routes])
         )
-        yield self.passive_list(
-            *(
-                plain(f"{routes.get(name, 'your lane'):24}{name:28}{'✓ set' * bool(journey.keys.get(name))}")
-                for name in self._variables
-            )
+        rows = (
+            f"{routes.get(name, 'your lane'):24}{name:28}{'✓ set' if journey.keys.get(name) else ''}"
+            for name in self._variables
         )
+        yield self.passive_list(*map(plain, rows))
         yield Input(password=True, placeholder="Paste the key here")
 
     def on_mount(self) -> None:

@@ -93,12 +93,9 @@ class RoutesStep(ListStep):
         )
 
     def _row(self, choice: Choice) -> Text:
-        price = self._prices.get(choice)
-        cost = (
-            f"{words.usd(price.input)} / {words.usd(price.output)}"
-            if price
-            else "no price" * (choice in self._prices)
-        )
+        cost = "no price" if choice in self._prices else ""
+        if price := self._prices.get(choice):
+            cost = f"{words.usd(price.input)} / {words.usd(price.output)}"
         own = "the agent's own login" if choice.route == "native" else "your code's own model"
         model_width = min(self.app.size.width, _WIDEST) - self._route_width - _PRICE_WIDTH - 6
         columns = [plain(choice.model or own), plain(choice.route, "dim")]
@@ -111,7 +108,10 @@ class RoutesStep(ListStep):
         self.on_input_changed()
         if self._listed:
             choices, choice = self.journey.choices, self._listed[self.marked]
-            (choices.remove if choice in choices else choices.append)(choice)
+            if choice in choices:
+                choices.remove(choice)
+            else:
+                choices.append(choice)
             self.query_one(OptionList).replace_option_prompt_at_index(self.marked, self._row(choice))
             self.tell(self._picked_words())
 

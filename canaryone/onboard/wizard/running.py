@@ -16,6 +16,7 @@ from canaryone.gate import Cell
 from canaryone.onboard.wizard.journey import Journey
 from canaryone.onboard.wizard.step import Step, plain
 from canaryone.report import words
+from canaryone.report.layout import TRIAL_LOOKS
 from canaryone.report.terminal import render_terminal
 from canaryone.runner.observer import Observer
 from canaryone.store.records import Trial
@@ -24,7 +25,7 @@ from canaryone.store.run_folder import RunFolder
 _FRAME_S = 0.2
 _CELL_WIDTH = 16
 _LONGEST_NAME = 28
-_SIGNS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow"), "running": ("…", "dim")}
+_SIGNS = TRIAL_LOOKS | {"running": ("…", "dim")}
 _NEXT = {
     "record": "Commit the config and snapshots/. After a change, run `canaryone test`.",
     "run": "To gate changes, run `canaryone record` and commit the snapshot.",
@@ -85,7 +86,7 @@ class RunStep(Step):
         for task in plan.tasks:
             grid.add_row(Text(words.safe(task, _LONGEST_NAME)), *[""] * len(plan.lanes), key=task)
         self._tally = _Tally()
-        self._money = " (simulated)" * all(lane.simulated for lane in plan.lanes.values())
+        self._money = " (simulated)" if plan.simulated else ""
         self.journey.running = asyncio.create_task(self.journey.run(self._tally))
         self._follow(self.journey.running)
 
@@ -99,7 +100,8 @@ class RunStep(Step):
     def _draw(self, stopping: bool) -> None:
         tally, grid = self._tally, self.query_one(DataTable)
         while tally.changed:
-            grid.update_cell(*(cell := tally.changed.pop()), tally.cell_text(cell))
+            cell = tally.changed.pop()
+            grid.update_cell(*cell, tally.cell_text(cell))
         spent = "" if tally.usd is None else f" Spent {words.usd(tally.usd)}{self._money} so far."
         self.query_one("#lead", Static).update(plain(f"{'Stopping' if stopping else tally.doing}…{spent}"))
         self.tell(words.safe(tally.latest, 200), "dim")

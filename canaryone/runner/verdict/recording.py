@@ -28,9 +28,8 @@ def record(plan: Plan, ledger: Ledger, cells: Collection[Cell], unjudged: Collec
 def advice(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> Iterator[str]:
     if never := [cell for cell in cells if not any(trial.status == "pass" for trial in ledger.runs[cell])]:
         yield f"No trial of {listed(never)} passed, so `test` cannot see it get worse."
-    if stale := [
-        cell for cell in cells_of(read_snapshots(plan.suite, plan.lanes)) if cell[0] not in plan.suite.tasks
-    ]:
+    recorded = cells_of(read_snapshots(plan.suite, plan.lanes))
+    if stale := [(task, lane) for task, lane in recorded if task not in plan.suite.tasks]:
         yield f"The snapshot holds {listed(stale)}, which the config has lost. `record --prune` drops it."
 
 
