@@ -19,7 +19,7 @@ Feed = Callable[[bytes], Awaitable[Progress]]
 _PAUSE_S = 0.2
 """How long a server may take over the next bytes, once its reply has ended or failed."""
 _AFTER_ERROR_S = 2
-is_keep_alive = re.compile(rb"(\s|:.*\n|event: ?ping\s+data:.*\n)*+").fullmatch
+is_keep_alive = re.compile(rb"(\s++|:.*\n|event: ?ping\s+data:.*\n)*+").fullmatch
 
 
 async def read_reply(response: aiohttp.ClientResponse, feed: Feed) -> Failure | None:

@@ -5,12 +5,13 @@ import os
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, ClassVar
 
 import orjson
 
 from canaryone.wire.failures import read_failure
-from canaryone.wire.limits import TooLarge, check_event, check_stream
+from canaryone.wire.limits import MIB, TooLarge, check_content, check_event, check_stream
 from canaryone.wire.model import (
     PLAIN,
     Dialect,
@@ -33,6 +34,7 @@ Prose = type[Text] | type[Reasoning] | type[Refusal]
 _PADDING = b" \t\r\n\xef\xbb\xbf"  # Keep-alive whitespace, and a byte order mark.
 _TICKS_PER_USD = 1e10
 _MAX_SKIPPED_KINDS = 50
+_WEIGH_EVERY = 4 * MIB
 
 
 class Framer(typing.Protocol):
@@ -73,7 +75,7 @@ class Decoder(ABC):
         self._bad_status = None if 200 <= status < 300 else status
         self._frames: Framer | None = None
         self._body = bytearray()
-        self._size = 0
+        self._size = self._weighed_at = 0
         self._given_up = False
         self._events: list[Event] = []
         self._kind: Prose | None = None
@@ -103,6 +105,8 @@ class Decoder(ABC):
             check_stream(self._size)
             for name, data in self._frames.feed(chunk) if self._frames else self._begin(chunk):
                 self._read_frame(name, data)
+            if self._size > self._weighed_at + _WEIGH_EVERY:
+                self._weigh()
         except TooLarge as error:
             self._give_up(Failure(str(error), "too_large"))
         except MALFORMED as error:
@@ -124,6 +128,13 @@ class Decoder(ABC):
         reply.error = self.error
         # A client would run a call that it was handed, even from a reply that then fails.
         return [] if self.error else self._events, reply
+
+    def _weigh(self) -> None:
+        """A stream may be long, but what it says is kept, and must fit in a whole reply."""
+        self._weighed_at = self._size
+        ended = (part.arguments if isinstance(part, ToolCall) else part.text for part in self._reply.parts)
+        texts = chain(ended, self._pieces, *(call.pieces for call in self._pending.values()))
+        check_content(sum(map(len, texts)))
 
     def _begin(self, chunk: bytes) -> Iterable[Frame]:
         """Go by the first byte, since servers ignore `stream` and mislabel their content."""

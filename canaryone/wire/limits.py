@@ -15,6 +15,11 @@ def check_event(size: int) -> None:
         raise TooLarge("an event or body", MAX_EVENT_BYTES)
 
 
+def check_content(size: int) -> None:
+    if size > MAX_EVENT_BYTES:
+        raise TooLarge("a reply", MAX_EVENT_BYTES)
+
+
 def check_stream(size: int) -> None:
     if size > MAX_STREAM_BYTES:
         raise TooLarge("a stream", MAX_STREAM_BYTES)

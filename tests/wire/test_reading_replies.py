@@ -295,3 +295,17 @@ def test_converse_without_botocore_names_the_extra():
     ).stderr.splitlines()[-1]
     assert "CannotRun" in last_line
     assert "pip install botocore" in last_line
+
+
+@pytest.mark.parametrize(
+    "says",
+    [{"content": "x" * 100}, {"tool_calls": [{"index": 0, "function": {"arguments": "x" * 100}}]}],
+)
+def test_what_a_stream_says_must_fit_in_a_whole_reply(monkeypatch, says):
+    monkeypatch.setattr(limits, "MAX_EVENT_BYTES", 1000)
+    monkeypatch.setattr("canaryone.wire.decoding._WEIGH_EVERY", 0)
+    event, stop = (
+        sse({"choices": [{"index": 0, **fields}]}) for fields in ({"delta": says}, {"finish_reason": "stop"})
+    )
+    assert decode_reply(CHAT, event * 10 + stop).error is None
+    assert decode_reply(CHAT, event * 11 + stop).error.code == "too_large"
