@@ -122,7 +122,8 @@ def _test(inputs: Inputs) -> State:
         folder.mkdir(parents=True, exist_ok=True)
     if request := pull_request():
         arguments.append(f"--baseline={request.baseline(inputs.checkout)}")
-        arguments += ["--accept"] * request.accepted
+        if request.accepted:
+            arguments.append("--accept")
     command = [sys.executable, "-I", "-m", "canaryone", "test", "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -54,9 +54,7 @@ def of_result(result: Result) -> Iterator[Annotation]:
         if level := _LEVELS.get(standing.verdict):
             found = findings.explain(result, standing)
             line = result.tasks[standing.task].line if isinstance(standing, CellResult) else 1
-            reasons = [f"{reason.count}× {reason.text}" for reason in found.reasons]
-            lines = [found.statement, *reasons, *found.evidence]
-            yield Annotation(level, f"canaryone: {found.subject}", lines, result.config, line)
+            yield Annotation(level, f"canaryone: {found.subject}", found.lines, result.config, line)
     for problem in result.problems:
         yield Annotation("error", "canaryone could not finish", [problem], result.config, 1)
 

@@ -1,5 +1,6 @@
 """Whether a pull request that gets no secrets can be tested at all."""
 
+from canaryone.agents.program import PROGRAMS
 from canaryone.config.keys import Keys
 from canaryone.config.suite import Suite
 from canaryone.errors import CannotRun
@@ -8,7 +9,8 @@ from canaryone.providers.target import Target
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.selection import select
 
-_AGENT_LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "CODEX_API_KEY", "OPENAI_API_KEY")
+# Codex is also given OPENAI_API_KEY, for want of a login of its own.
+_AGENT_LOGINS = (*(name for program in PROGRAMS.values() for name in program.logins), "OPENAI_API_KEY")
 
 
 def keyless(suite: Suite, options: Options) -> list[str]:

@@ -58,8 +58,11 @@ class Inputs:
         # Joined with `=`, a value cannot pass for an option.
         arguments = [f"--{flag}={value}" for name, flag in _FLAGS.items() if (value := getattr(self, name))]
         arguments += [f"--merge={folder}" for folder in self.shard_folders]
-        arguments += [f"--{self.strictness}"] * (self.strictness != "normal")
-        return arguments + ["--blame"] * (self.blame == "true")
+        if self.strictness != "normal":
+            arguments.append(f"--{self.strictness}")
+        if self.blame == "true":
+            arguments.append("--blame")
+        return arguments
 
     @property
     def config_path(self) -> Path:

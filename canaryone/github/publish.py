@@ -76,7 +76,7 @@ def _comment(notice: Notice, footer: str) -> str | None:
         comments.put_comment(token, request.number, notice.config, body)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
-        advice = "Give the job `pull-requests: write`; a fork never has it. " * (status in (403, 404))
+        advice = "Give the job `pull-requests: write`; a fork never has it. " if status in (403, 404) else ""
         return f"GitHub answered {status}. {advice}The result is in the job's summary."
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         # The error's own text could quote the header that holds the token.
