@@ -29,9 +29,8 @@ class Tariff:
     def worst(self, most: Usage) -> tuple[float, float]:
         """The most that such a prompt can cost, and the cost of each output token after it."""
         written = Usage(most.input, cache_write=most.input, cache_write_1h=most.cache_write_1h)
-        return max(self.usd(written), self.usd(Usage(most.input))), self._price_at(
-            most.input or 0
-        ).output / 1e6
+        prompt_usd = max(self.usd(written), self.usd(Usage(most.input)))
+        return prompt_usd, self._price_at(most.input or 0).output / 1e6
 
     def _price_at(self, input_tokens: int) -> Price:
         return next((price for start, price in reversed(self.tiers) if input_tokens > start), self.price)

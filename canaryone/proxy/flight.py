@@ -305,12 +305,10 @@ class Flight(ABC):
             self.call.error = "A reply outgrew its share of the budget. Later calls get a larger one."
 
     def _refuse(self, refusal: Refused) -> None:
-        self.reply = Reply(stop="error", error=self.account.masked(refusal.failure))
+        failure = self.account.masked(refusal.failure)
+        self.reply = Reply(stop="error", error=failure)
         self.call.stop, self.call.fault = "error", refusal.fault
-        self.call.status, self.call.error = (
-            refusal.failure.status,
-            self.account.masked(refusal.failure).message,
-        )
+        self.call.status, self.call.error = failure.status, failure.message
         self.headers = {}
 
     async def _break_off(self) -> None:

@@ -45,13 +45,8 @@ class LaneProxy:
         sampling = {"seed": None if lane.simulated else seed, "temperature": temperature}
         params = lane.params | {key: value for key, value in sampling.items() if value is not None}
         self.name, self.lane = name, lane.model_copy(update={"params": params})
-        self._keys, self._masker, self._folder, self._traffic, self._seed = (
-            keys,
-            masker,
-            folder,
-            traffic,
-            seed,
-        )
+        self._keys, self._masker, self._folder = keys, masker, folder
+        self._traffic, self._seed = traffic, seed
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:

@@ -130,7 +130,7 @@ class ModelCall(Flight):
         if size_misleads:
             tokens = estimate_input(self._lenient_request) or tokens
         cap = self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT
-        return Usage(tokens, cache_write_1h=tokens * hourly, output=cap * self._choices)
+        return Usage(tokens, cache_write_1h=tokens if hourly else 0, output=cap * self._choices)
 
     @property
     def _choices(self) -> int:
