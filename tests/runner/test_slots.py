@@ -132,7 +132,9 @@ async def test_cancellation_leaves_no_folder_process_or_descriptor(project, pare
     assert set(us.children()) <= before[0] and us.num_fds() <= before[1]
 
 
-async def test_quick_trials_take_turns_in_a_worktree_that_was_slow_to_make():
+async def test_quick_trials_take_turns_in_a_worktree_that_was_slow_to_make(monkeypatch):
+    monkeypatch.setattr("canaryone.runner.trial.sharing.SLOW_TRIAL_S", 60)
+    monkeypatch.setattr("canaryone.runner.trial.sharing.MAX_PATIENCE_S", 60)
     sharing, seen = Sharing(), []
 
     async def trial(number):

@@ -15,12 +15,13 @@ from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial import work as kinds
 from canaryone.runner.trial.missing import MissingProgram
 from canaryone.runner.trial.services import running
-from canaryone.runner.trial.slots import SetupFailed, Slot
+from canaryone.runner.trial.slots import Slot
 from canaryone.runner.trial.spend import metered_spend, reported_spend
 from canaryone.runner.trial.status import Ending, ending, one_line
 from canaryone.runner.trial.verifiers import verify
 from canaryone.runner.trial.work import Work
 from canaryone.store.records import Check, Trial, trial_id
+from canaryone.workspace import SetupFailed
 
 _FULL_DISK_BYTES = 1 << 20
 _SHORT_DISK_BYTES = 1 << 30

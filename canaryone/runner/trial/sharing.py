@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 MAX_PATIENCE_S = 1.0
+SLOW_TRIAL_S = 0.25
 
 
 def _idle_clock() -> float:
@@ -14,23 +15,26 @@ def _idle_clock() -> float:
 
 
 class Sharing:
-    """Lets one trial in at a time, until the time lost would have paid for a worktree for each that waits."""
+    """Lets one trial in at a time, until one is slow or the time lost would have paid for more worktrees."""
 
     def __init__(self) -> None:
         self._inside = self._waiting = 0
         self._making_s: float | None = None
-        self._idle_at_first = 0.0
+        self._idle_at_first = self._idle_at_turn = 0.0
         self._news = asyncio.Event()
 
     def made(self, seconds: float) -> None:
         """Say how long a worktree took to make."""
         if self._making_s is None:
-            self._making_s, self._idle_at_first = seconds, _idle_clock()
+            self._making_s = seconds
+            self._idle_at_first = self._idle_at_turn = _idle_clock()
             self._news.set()
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         await self._wait()
+        if not self._inside:
+            self._idle_at_turn = _idle_clock()
         self._inside += 1
         try:
             yield
@@ -53,5 +57,5 @@ class Sharing:
         """None until the first worktree is there."""
         if self._making_s is None:
             return None
-        lost = _idle_clock() - self._idle_at_first
-        return max(0, min(self._making_s * self._waiting, MAX_PATIENCE_S) - lost)
+        paid_for = self._idle_at_first + min(self._making_s * self._waiting, MAX_PATIENCE_S)
+        return max(0, min(paid_for, self._idle_at_turn + SLOW_TRIAL_S) - _idle_clock())

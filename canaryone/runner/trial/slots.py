@@ -23,8 +23,6 @@ from canaryone.workspace.python import UserPython
 from canaryone.workspace.start import Start, Starts
 from canaryone.workspace.worktree import Worktree
 
-__all__ = ["SetupFailed", "Slot", "Workspaces"]
-
 PREPARE_TIMEOUT_S = 1800
 MAX_IDLE_PREPARED = 32
 
