@@ -1,5 +1,6 @@
 """The command line. Commands load on use, so that `--help` starts as fast as click does."""
 
+import gc
 import importlib
 import os
 import sys
@@ -70,12 +71,17 @@ def cli(context: click.Context) -> None:
 
 def main() -> None:
     harden_streams()
+    # Imports and results make many lasting objects and few cycles, so the default collects to no purpose.
+    gc.set_threshold(20_000)
     variable = f"_{_program_name().upper()}_COMPLETE"
     if instruction := os.environ.get(variable):
         from click.shell_completion import shell_complete
 
         sys.exit(shell_complete(cli, {}, _program_name(), variable, instruction) and Exit.USAGE)
-    sys.exit(int(_exit_code()))
+    code = _exit_code()
+    # Spares the collection at exit.
+    gc.freeze()
+    sys.exit(int(code))
 
 
 def _exit_code() -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 from canaryone.gate.model import Interval
@@ -31,9 +32,8 @@ class LogEstimate(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def z_score(level: float) -> float:
-    from scipy.special import ndtri
-
-    return -float(ndtri(level))
+    # A cell that never passed has a level of 0.
+    return -NormalDist().inv_cdf(level) if level else math.inf
 
 
 @lru_cache(maxsize=8192)
