@@ -14,6 +14,8 @@ PriceList = Callable[[str], Price | None]
 
 # Without a price, a cached token still has to count for less, or a change that breaks caching would not show.
 _PER_TOKEN = Price(input=1e6, output=1e6, cache_read=1e5)
+# How most price lists weigh the kinds of token.
+_TYPICAL = Price(input=1, output=4, cache_read=0.1)
 
 
 def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
@@ -57,9 +59,9 @@ def billed_usd(calls: Sequence[Call]) -> float | None:
     return round(total, 12) if calls and total is not None else None
 
 
-def weighted_tokens(counts: Iterable[Tokens]) -> float:
+def weighted_tokens(counts: Iterable[Tokens], weights: Price = _PER_TOKEN) -> float:
     """What stands in for a cost where no price is known."""
-    return sum(tokens.usd(_PER_TOKEN) for tokens in counts)
+    return sum(tokens.usd(weights) for tokens in counts)
 
 
 def _cold_usd(
@@ -77,4 +79,4 @@ def _cold_usd(
     if billed is None:
         return None
     # The bill is all that shows a move to a dearer model, so it is scaled up rather than given up.
-    return round(billed * weighted_tokens(cold.values()) / weighted_tokens(warm), 12)
+    return round(billed * weighted_tokens(cold.values(), _TYPICAL) / weighted_tokens(warm, _TYPICAL), 12)
