@@ -61,7 +61,8 @@ def _runs(project: Project, trials: int, *commands: str) -> Steps:
 def _sharded(project: Project, cells: int) -> Steps:
     shards = tempfile.mkdtemp()
     for number in (1, 2):
-        step = next(_runs(project, cells // 2, f"run --runs 1 --shard {number}/2"))
+        # Shards are even in recorded time, not in count. The merge checks the total.
+        step = next(_runs(project, 1, f"run --runs 1 --shard {number}/2"))
         shutil.move(project.latest_run, shards)
     yield step
     yield "run --runs 1 --merge DIR", project.canaryone(f"run --runs 1 --merge {shards}")
