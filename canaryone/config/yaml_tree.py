@@ -151,7 +151,7 @@ def _remedy(content: bytes) -> str:
 
 
 def _cut_by_comment(event: yaml.Event, lines: list[str]) -> bool:
-    """YAML reads `ask: Fix issue #12` as "Fix issue". In `runs: 5 #10`, the comment is meant."""
+    """YAML reads `ask: Book seat #12` as "Book seat". In `runs: 5 #10`, the comment is meant."""
     if not isinstance(event, yaml.ScalarEvent) or event.style or not re.match(r"\D", event.value):
         return False
     end = event.end_mark

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from canaryone.errors import CanaryError
 from canaryone.gate import Cell, Outcome, Outcomes
+from canaryone.report import words
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.selection import listed
@@ -111,7 +112,7 @@ class _Inquiry:
             explanation = f"{seen} But with today's files, the regression did not clearly repeat."
             return Blame(cause="unclear", explanation=explanation)
         if files := await self._guilty_files(past, repeated):
-            detail = f"Putting back {' and '.join(files)} mends it."
+            detail = f"Putting back {words.listing(files, most=10)} mends it."
         elif self._out_of_money:
             detail = f"The search for the file ended early: {self._halted}."
         else:
