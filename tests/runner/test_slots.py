@@ -12,7 +12,7 @@ import pytest
 from support.slots import eventually, is_running, one_slot, sh, workspaces, written
 
 from canaryone.runner.processes import leftovers
-from canaryone.runner.trial.sharing import Sharing
+from canaryone.runner.trial.sharing import SLOW_TRIAL_S, Sharing
 
 RUN = """
 import os, sys, uvloop
@@ -177,3 +177,14 @@ async def test_a_long_line_of_short_trials_stops_taking_turns():
             await asyncio.sleep(0)
 
     await asyncio.wait_for(asyncio.gather(job(0), job(1)), 60)
+
+
+async def test_a_sliver_of_patience_is_not_waited_out(monkeypatch):
+    """A wait too short for the loop's timers is a busy one, during which the idle clock stands still."""
+    sharing, idle_s = Sharing(), 0
+    monkeypatch.setattr("canaryone.runner.trial.sharing._idle_clock", lambda: idle_s)
+    sharing.made(60)
+    async with sharing.turn():
+        idle_s = SLOW_TRIAL_S - 0.0004
+        async with asyncio.timeout(5), sharing.turn():
+            assert sharing._inside == 2

@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager, suppress
 
 MAX_PATIENCE_S = 1.0
 SLOW_TRIAL_S = 0.25
+# The loop rounds a far shorter wait down to a busy one, which stops the idle clock and so never ends.
+_SHORTEST_WAIT_S = 0.005
 
 
 def _idle_clock() -> float:
@@ -58,4 +60,5 @@ class Sharing:
         if self._making_s is None:
             return None
         paid_for = self._idle_at_first + min(self._making_s * self._waiting, MAX_PATIENCE_S)
-        return max(0, min(paid_for, self._idle_at_turn + SLOW_TRIAL_S) - _idle_clock())
+        left = min(paid_for, self._idle_at_turn + SLOW_TRIAL_S) - _idle_clock()
+        return left if left >= _SHORTEST_WAIT_S else 0
