@@ -152,8 +152,15 @@ class ModelCall(Flight):
             headers |= feature_headers(self.client)
             if self.client.request.query_string == "beta=true" and "?" not in url:
                 url += "?beta=true"
-        # Parts that nothing changed are the same objects, so this comparison reads no text.
-        return Outbound(url, headers, self._data if fields.body == self._body else orjson.dumps(fields.body))
+        return Outbound(url, headers, self._data if self._keeps_its_bytes() else orjson.dumps(fields.body))
+
+    def _keeps_its_bytes(self) -> bool:
+        """Of a repeated field we read the last and a provider may read the first, against the lane's word."""
+        target = self.upstream.target
+        # Parts that nothing changed are the same objects, so the comparison reads no text.
+        if target.lane.params or target.host or self._fields.body != self._body:
+            return False
+        return self._data.count(b'"model"') == 1
 
     def begin(self, status: int) -> None:
         protocol, target = self._fields.protocol, self.upstream.target

@@ -266,6 +266,20 @@ async def test_a_request_that_needs_no_change_keeps_its_bytes(start, provider, m
     assert (seen.data == data, seen.json["model"]) == (untouched, model)
 
 
+@pytest.mark.parametrize(
+    ("lane", "fields"),
+    [
+        ({}, b'"model": "other", "model": "asked"'),
+        ({"params": {"user": "ours"}}, b'"model": "asked", "user": "other", "user": "ours"'),
+    ],
+)
+async def test_a_repeated_field_gives_the_provider_no_choice(start, provider, lane, fields):
+    data = b'{%b, "messages": [{"role": "user", "content": "Hi"}]}' % fields
+    await (await start(model="asked", **lane)).send("POST", "/v1/chat/completions", data=data)
+    (seen,) = provider.requests
+    assert b"other" not in seen.data
+
+
 async def test_what_cannot_be_translated_is_not_the_agents_failure(start, provider):
     trial = await start(protocol=CHAT)
     assert (await trial.ask(RESPONSES, previous_response_id="resp_unknown")).status == 400
