@@ -20,12 +20,13 @@ def command(before: str, after: str | None, as_json: bool, config: Path | None) 
     """
     from canaryone.config.suite import load
     from canaryone.report import words
-    from canaryone.report.snapshots import difference_table, render_records
+    from canaryone.report.snapshots import difference_table, render_records, simulated_note
     from canaryone.report.terminal import print_table
     from canaryone.store.difference import difference, snapshots_named
 
     suite = load(config)
-    cells, changes = difference(snapshots_named(suite, before), snapshots_named(suite, after))
+    old, new = snapshots_named(suite, before), snapshots_named(suite, after)
+    cells, changes = difference(old, new)
     if as_json:
         click.echo(render_records(cells=cells, changes=changes))
         return
@@ -33,7 +34,7 @@ def command(before: str, after: str | None, as_json: bool, config: Path | None) 
     if not (differing := [cell for cell in cells if cell.state != "unchanged"]):
         click.echo(f"{sides}: the snapshots are the same.")
         return
-    print_table(difference_table(sides, differing, unchanged=len(cells) - len(differing)))
+    print_table(difference_table(sides, differing, len(cells) - len(differing), simulated_note(old, new)))
     if changes:
         click.echo("\nWhat changed")
     for change in changes:

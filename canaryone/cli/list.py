@@ -17,18 +17,19 @@ def command(limit: int, as_json: bool, config: Path | None) -> None:
     """Show each lane's snapshot, commit by commit, newest first."""
     from canaryone.config.suite import load
     from canaryone.report import words
-    from canaryone.report.snapshots import history_table, render_records
+    from canaryone.report.snapshots import history_table, render_records, simulated_note
     from canaryone.report.terminal import print_table
     from canaryone.store.history import history
-    from canaryone.store.snapshot_files import read_snapshots
+    from canaryone.store.snapshot_files import cells_of, read_snapshots
     from canaryone.workspace.checkout import Checkout
 
     suite = load(config)
-    read_snapshots(suite)  # The history would pass over a damaged file in silence.
+    # Read first, because the history would pass over a damaged file in silence.
+    today = cells_of(read_snapshots(suite))
     points = history(suite, Checkout.of(suite.folder), limit)
     if as_json:
         click.echo(render_records(history=points))
     elif points:
-        print_table(history_table(points))
+        print_table(history_table(points, simulated_note(today)))
     else:
         click.echo(f"{words.safe(suite.config.snapshots)} holds no snapshot yet. Run `canaryone record`.")

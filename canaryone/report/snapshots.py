@@ -20,7 +20,12 @@ def render_records(**lists: Sequence[Record]) -> str:
     return json.dumps(data, indent=2)
 
 
-def history_table(points: Sequence[HistoryPoint]) -> Table:
+def simulated_note(*sides: Mapping[Cell, RecordedCell]) -> list[str]:
+    lanes = {lane for side in sides for (_, lane), cell in side.items() if cell.fingerprint.route == "sim"}
+    return [f"Recorded with simulated replies: {words.listing(sorted(lanes))}."] if lanes else []
+
+
+def history_table(points: Sequence[HistoryPoint], notes: Sequence[str]) -> Table:
     columns = [
         *(Column(title) for title in ("lane", "commit", "date")),
         *(Column(title, numeric=True) for title in ("passes", "judge", "weighted $/pass")),
@@ -40,10 +45,12 @@ def history_table(points: Sequence[HistoryPoint]) -> Table:
         )
         for point in reversed(points)
     ]
-    return Table("Snapshots", columns, rows)
+    return Table("Snapshots", columns, rows, notes)
 
 
-def difference_table(title: str, cells: Sequence[CellDifference], unchanged: int) -> Table:
+def difference_table(
+    title: str, cells: Sequence[CellDifference], unchanged: int, notes: Sequence[str]
+) -> Table:
     columns = [
         *(Column(title) for title in ("task", "lane", "change")),
         Column("passes", numeric=True),
@@ -64,7 +71,8 @@ def difference_table(title: str, cells: Sequence[CellDifference], unchanged: int
         )
         for cell in sorted(cells, key=lambda cell: get_args(State).index(cell.state))
     ]
-    return Table(title, columns, rows, [f"{words.count(unchanged, 'cell')} unchanged."] if unchanged else [])
+    same = [f"{words.count(unchanged, 'cell')} unchanged."] if unchanged else []
+    return Table(title, columns, rows, [*same, *notes])
 
 
 def _passes(side: Figures | None) -> str:
@@ -78,7 +86,7 @@ def badge(cells: Mapping[Cell, RecordedCell]) -> dict[str, object]:
     parts = [f"{words.percent(rate)} pass"]
     if overall.weighted_usd_per_pass is not None:
         parts.append(f"{words.usd(overall.weighted_usd_per_pass)}/pass")
-    if any(cell.fingerprint.route == "sim" for cell in cells.values()):
+    if simulated_note(cells):
         parts.append("simulated")
     colour = next(colour for floor, colour in _BADGE_COLOURS if rate >= floor)
     return {"schemaVersion": 1, "label": "canaryone", "message": " · ".join(parts), "color": colour}

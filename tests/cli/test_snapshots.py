@@ -60,6 +60,8 @@ def test_diff_list_and_badge_tell_the_snapshots_story(recorded, tmp_path):
     shown = recorded.canaryone("diff").stdout
     assert "10/10 → 0/10" in shown
     assert "prompts/policy.md changed" in shown
+    for table in (shown, recorded.canaryone("list").stdout):
+        assert "simulated replies: main." in table
     states = {cell["task"]: cell["state"] for cell in recorded.canaryone("diff", old, "--json").json["cells"]}
     assert states == {"refund": "worse", "email": "within noise"}
 
