@@ -113,7 +113,8 @@ def _dead_judge(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str
     reason = next((trial.unjudged for trial in trials if trial.unjudged), "it did not get to them")
     return [
         f"The judge scored only {judged} of {len(trials)} trials: {reason.rstrip('.')}. "
-        "Fix that and run again with --resume, or pass --disable-judge."
+        "Fix that, or start again with --disable-judge. "
+        "If the config stays as it is, --resume judges the trials that were kept."
     ]
 
 
@@ -122,7 +123,8 @@ def _halt_problems(halts: Mapping[Cell, Halt]) -> Iterator[str]:
     for cell, halt in halts.items():
         cells.setdefault(halt, []).append(cell)
     for halt, stopped in cells.items():
+        condition = "Then" if halt.budget else "If the code, config and options stay as they are,"
         yield (
             f"Could not finish {listed(stopped)}: {halt.reason.rstrip('.')}. "
-            "Then --resume continues without repeating a finished trial."
+            f"{condition} --resume continues without repeating a finished trial."
         )
