@@ -85,7 +85,8 @@ def badge(cells: Mapping[Cell, RecordedCell]) -> dict[str, object]:
     rate = overall.pass_rate.interval.estimate
     parts = [f"{words.percent(rate)} pass"]
     if overall.weighted_usd_per_pass is not None:
-        parts.append(f"{words.usd(overall.weighted_usd_per_pass)}/pass")
+        unit = "/pass" if overall.judge is None else "/weighted pass"
+        parts.append(words.usd(overall.weighted_usd_per_pass) + unit)
     if simulated_note(cells):
         parts.append("simulated")
     colour = next(colour for floor, colour in _BADGE_COLOURS if rate >= floor)

@@ -25,6 +25,7 @@ class Layout:
         self.empty_submodules: list[tuple[str, str]] = []
         """Each one's repository, and its path in that. Known once `today` has been read."""
         self._untracked: set[str] = set()
+        self.config = self.path(suite.path.name)
         self._dotenv = self.path(".env")
         self._snapshots = self.path(suite.config.snapshots)
         self._task_numbers = {name: number for number, name in enumerate(suite.tasks)}

@@ -186,6 +186,9 @@ class Starts:
         """Files are combined by XOR, so a change costs only the files that it touches."""
         checksum = 0
         for path, source in tree.items():
+            # The config is compared by what it means, so that a raised budget does not stop a resume.
+            if path == self._layout.config:
+                continue
             # A run writes these, and must not look like other code when it is resumed.
             if source and not (self._layout.is_snapshot(path) or self._layout.is_log(path)):
                 entry = b"%o %b %b" % (source.file.mode, source.digest, os.fsencode(path))

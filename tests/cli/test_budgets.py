@@ -39,6 +39,15 @@ def test_a_tasks_budget_stops_that_task_alone(project):
     assert sum(trial["cost_usd"] or 0 for trial in result["trials"] if trial["task"] == "refund") <= 0.15
 
 
+def test_a_budget_raised_in_the_config_does_not_count_as_changed_code(project):
+    task = {"name": "email", "run": shop.CALL, "runs": 2}
+    shop.stock(project, [{**task, "budget": 0.000001}])
+    stopped = project.canaryone("record", "--json", expect=3).json
+    assert "Then --resume continues" in stopped["problems"][0]
+    shop.configure(project, [{**task, "budget": 5}], jobs=2)
+    assert project.canaryone("record", "--resume", "--json").json["run_id"] == stopped["run_id"]
+
+
 def test_a_budget_that_ends_a_test_is_no_verdict(recorded):
     result = recorded.canaryone("test", "--budget", 0.05, "--no-preflight", "--json", expect=3).json
     assert result["lanes"][0]["verdict"] == "incomplete"
