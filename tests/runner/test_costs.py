@@ -64,4 +64,6 @@ def test_a_dearer_model_fails_though_its_cache_is_warm_and_only_its_bill_is_know
     assert (cell["comparison"]["check"], cell["comparison"]["cost_basis"]) == ("cost", "usd")
     assert cell["comparison"]["cost_ratio"]["estimate"] == pytest.approx(5)
     recorded = snapshot(project)["cells"]["hi"]["trials"][0]
-    assert (recorded["cost_usd"], recorded["cold_cost_usd"]) == pytest.approx((0.011, 0.101))
+    # On a typical price list, a cached token costs a tenth of an input token and an output token four.
+    cold = 0.011 * (1000 + 4 * 10) / (1000 / 10 + 4 * 10)
+    assert (recorded["cost_usd"], recorded["cold_cost_usd"]) == pytest.approx((0.011, cold))
