@@ -14,7 +14,7 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks import table
 from benchmarks.processes import require, timed
 from benchmarks.project import CANARYONE
-from canaryone.judge.score import Part, Score
+from canaryone.judge.score import Score, ScorePart
 from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
 from canaryone.proxy.call import Call
 from canaryone.store.manifest import Conclusion, LaneInfo, Manifest, TaskInfo
@@ -48,7 +48,7 @@ def _trial(task: str, lane: str, index: int) -> Trial:
         )
         for _ in range(CALLS)
     ]
-    part = Part(points=_random.randrange(15, 26), evidence=_text(100))
+    part = ScorePart(points=_random.randrange(15, 26), evidence=_text(100))
     return Trial(
         task=task,
         lane=lane,

@@ -3,10 +3,10 @@
 from canaryone.agents.claude_code import ClaudeCode
 from canaryone.agents.codex import Codex
 from canaryone.agents.custom import Custom
-from canaryone.agents.driver import AgentReport, Brief, Driver, Launch
+from canaryone.agents.driver import AgentInput, AgentReport, Driver, Launch
 from canaryone.config.tasks import Agent
 
-__all__ = ["AgentReport", "Brief", "Driver", "Launch", "driver_for"]
+__all__ = ["AgentInput", "AgentReport", "Driver", "Launch", "driver_for"]
 
 
 def driver_for(agent: Agent) -> Driver:

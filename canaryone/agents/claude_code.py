@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from canaryone.agents.claude_settings import environment, own_login, settings
-from canaryone.agents.driver import AgentReport, Brief, Launch
+from canaryone.agents.driver import AgentInput, AgentReport, Launch
 from canaryone.agents.login import Login
 from canaryone.agents.program import events, name_and_version, refused_to_start
 from canaryone.providers.tokens import Tokens
@@ -20,12 +20,12 @@ class ClaudeCode:
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
         return name_and_version("claude-code", env, folder)
 
-    def launch(self, brief: Brief) -> Launch:
-        login = Login() if brief.base_url else own_login(brief)
-        env = environment(brief, login)
-        file = brief.scratch / "claude-settings.json"
+    def launch(self, given: AgentInput) -> Launch:
+        login = Login() if given.base_url else own_login(given)
+        env = environment(given, login)
+        file = given.scratch / "claude-settings.json"
         file.touch(mode=0o600)
-        file.write_text(json.dumps(settings(brief, login, env)))
+        file.write_text(json.dumps(settings(given, login, env)))
         command = [
             "claude",
             "--print",
@@ -35,10 +35,10 @@ class ClaudeCode:
         ]
         command += ["--permission-mode=acceptEdits", f"--settings={file}"]
         command += [f"--setting-sources={'user,project' if login.personal else 'project'}"]
-        if brief.model:
-            command += [f"--model={brief.model}"]
+        if given.model:
+            command += [f"--model={given.model}"]
         notes = login.notes("Claude Code", "CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`)")
-        return Launch([*command, *self.args], env, brief.prompt.encode(), notes, login)
+        return Launch([*command, *self.args], env, given.prompt.encode(), notes, login)
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         seen = list(events(stdout))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from canaryone.agents.driver import Brief
-from canaryone.agents.home import impersonal_environment, real_home
+from canaryone.agents.driver import AgentInput
+from canaryone.agents.home import fresh_variables, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import MCP_WAIT_MS, PATIENCE_MS, PROGRAMS
+from canaryone.agents.program import CALL_TIMEOUT_MS, MCP_WAIT_MS, PROGRAMS
 
 _PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
 _CREDENTIALS = PROGRAMS["claude-code"].logins
@@ -49,28 +49,28 @@ _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md
 _NATIVE_RETRIES = "4"
 
 
-def own_login(brief: Brief) -> Login:
+def own_login(given: AgentInput) -> Login:
     """The login that Claude Code would use in the user's shell; failing that, a key that we hold."""
-    chosen = brief.env.get("CLAUDE_CONFIG_DIR")
-    folder = Path(chosen) if chosen else real_home(brief) / ".claude"
-    file = Path(brief.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder) / ".credentials.json"
-    gateway, credentials = exported(brief.keys, *_GATEWAY), exported(brief.keys, *_CREDENTIALS)
+    chosen = given.env.get("CLAUDE_CONFIG_DIR")
+    folder = Path(chosen) if chosen else real_home(given) / ".claude"
+    file = Path(given.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder) / ".credentials.json"
+    gateway, credentials = exported(given.keys, *_GATEWAY), exported(given.keys, *_CREDENTIALS)
     personal = read_table(folder / "settings.json")
     personal_env = table(personal.get("env"))
-    if _uses_a_cloud(brief.keys.environment) or _uses_a_cloud(personal_env):
-        return Login(exported(brief.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",), personal=True)
+    if _uses_a_cloud(given.keys.environment) or _uses_a_cloud(personal_env):
+        return Login(exported(given.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",), personal=True)
     if personal.get("apiKeyHelper") or any(personal_env.get(name) for name in (*_CREDENTIALS, *_GATEWAY)):
         return Login(gateway | credentials, (file, folder / "settings.json"), personal=True)
     if credentials:
         return Login(gateway | credentials)
-    if token := brief.keys.get("CLAUDE_CODE_OAUTH_TOKEN"):
+    if token := given.keys.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return Login(gateway | {token.variable: token.value})
     if "claudeAiOauth" in read_table(file):
         return Login(gateway, (file,))
     # A key in .env is often the app's. Someone who has logged in does not expect it to be billed.
-    account = read_table((folder if chosen else real_home(brief)) / ".claude.json")
+    account = read_table((folder if chosen else real_home(given)) / ".claude.json")
     logged_in = "oauthAccount" in account or "primaryApiKey" in account
-    if not logged_in and (key := brief.keys.get("ANTHROPIC_API_KEY")):
+    if not logged_in and (key := given.keys.get("ANTHROPIC_API_KEY")):
         return Login(gateway | {key.variable: key.value})
     return Login(gateway, personal=True)
 
@@ -79,54 +79,54 @@ def _uses_a_cloud(env: Mapping[str, Any]) -> bool:
     return any(str(env.get(name, "")).lower() in ("1", "true", "yes", "on") for name in _CLOUDS)
 
 
-def environment(brief: Brief, login: Login) -> dict[str, str]:
-    env = dict(brief.env) if login.personal else _fresh_environment(brief, login)
+def environment(given: AgentInput, login: Login) -> dict[str, str]:
+    env = dict(given.env) if login.personal else _fresh_environment(given, login)
     env.setdefault("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", str(MCP_WAIT_MS))
-    if not brief.base_url:
+    if not given.base_url:
         return {"CLAUDE_CODE_MAX_RETRIES": _NATIVE_RETRIES} | env | _QUIET | login.variables
-    if brief.model and "claude" not in brief.model:
+    if given.model and "claude" not in given.model:
         # Deferred tools and context edits need Anthropic's own models.
         env.setdefault("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1")
     unrouted = {name: value for name, value in env.items() if name not in _ROUTING}
-    return unrouted | _QUIET | _through_proxy(brief)
+    return unrouted | _QUIET | _through_proxy(given)
 
 
-def _fresh_environment(brief: Brief, login: Login) -> dict[str, str]:
-    env = impersonal_environment(brief, _PREFIXES)
+def _fresh_environment(given: AgentInput, login: Login) -> dict[str, str]:
+    env = fresh_variables(given, _PREFIXES)
     env["CLAUDE_CONFIG_DIR"] = f"{env['HOME']}/.claude"
     if login.files:
         # Renewing a token spends the old one, so a copy of the file would log the user out.
         return env | {"CLAUDE_SECURESTORAGE_CONFIG_DIR": str(login.files[0].parent)}
     # With this, Claude Code ignores every address and key in the project's `env`, and its models too.
     env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
-    project_env = table(read_table(brief.cwd / ".claude" / "settings.json").get("env"))
+    project_env = table(read_table(given.cwd / ".claude" / "settings.json").get("env"))
     return env | {name: str(model) for name, model in project_env.items() if _MODEL_VARIABLE.fullmatch(name)}
 
 
-def _through_proxy(brief: Brief) -> dict[str, str]:
+def _through_proxy(given: AgentInput) -> dict[str, str]:
     return {
-        "ANTHROPIC_BASE_URL": brief.base_url or "",
-        "ANTHROPIC_API_KEY": brief.key or "",
+        "ANTHROPIC_BASE_URL": given.base_url or "",
+        "ANTHROPIC_API_KEY": given.key or "",
         # It changes the start of each prompt, which defeats other providers' caches.
         "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",
         "CLAUDE_CODE_MAX_RETRIES": "0",
-        "API_TIMEOUT_MS": str(PATIENCE_MS),
-        "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
-        **(dict.fromkeys(_MODEL_ALIASES, brief.model) if brief.model else {}),
+        "API_TIMEOUT_MS": str(CALL_TIMEOUT_MS),
+        "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(CALL_TIMEOUT_MS),
+        **(dict.fromkeys(_MODEL_ALIASES, given.model) if given.model else {}),
     }
 
 
-def settings(brief: Brief, login: Login, env: Mapping[str, str]) -> dict[str, Any]:
+def settings(given: AgentInput, login: Login, env: Mapping[str, str]) -> dict[str, Any]:
     """These outrank the project's settings, whose `env` outranks the process's own."""
-    inside = [folder for folder in (brief.cwd, *brief.cwd.parents) if folder.is_relative_to(brief.root)]
-    above = sorted({*brief.root.parents, *brief.root.resolve().parents})
+    inside = [folder for folder in (given.cwd, *given.cwd.parents) if folder.is_relative_to(given.root)]
+    above = sorted({*given.root.parents, *given.root.resolve().parents})
     servers = _mcp_servers(inside)
     # No rule allows every MCP server, so each is named.
     allowed = [*_ALLOWED_TOOLS.split(), *(f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in servers)]
     return {
-        "env": _QUIET | _pinned_route(login, env) | (_through_proxy(brief) if brief.base_url else {}),
+        "env": _QUIET | _pinned_route(login, env) | (_through_proxy(given) if given.base_url else {}),
         # Web search runs on Anthropic's servers, so lanes could not be compared with it.
-        "permissions": {"allow": allowed, "deny": ["WebSearch"] if brief.base_url else []},
+        "permissions": {"allow": allowed, "deny": ["WebSearch"] if given.base_url else []},
         "claudeMdExcludes": [str(Path(glob.escape(str(up)), name)) for up in above for name in _INSTRUCTIONS],
         "disabledMcpjsonServers": [name for name in _mcp_servers(above) if name not in servers],
         **({} if login.personal else {"apiKeyHelper": ""}),

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from canaryone.agents.driver import AgentReport, Brief, Launch
-from canaryone.agents.home import impersonal_environment, real_home
+from canaryone.agents.driver import AgentInput, AgentReport, Launch
+from canaryone.agents.home import fresh_variables, real_home
 from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.agents.program import (
+    CALL_TIMEOUT_MS,
     MCP_WAIT_MS,
-    PATIENCE_MS,
     PROGRAMS,
     events,
     name_and_version,
@@ -47,15 +47,15 @@ class Codex:
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
         return name_and_version("codex", env, folder)
 
-    def launch(self, brief: Brief) -> Launch:
-        login = Login() if brief.base_url else _own_login(brief)
+    def launch(self, given: AgentInput) -> Launch:
+        login = Login() if given.base_url else _own_login(given)
         for file in login.files:
             wait_for_renewal(file)
         # Flags outrank the project's config, and leave a personal config.toml unwritten.
-        overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(brief).items()]
+        overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(given).items()]
         command = ["codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", *overrides]
         notes = login.notes("Codex", "CODEX_API_KEY")
-        return Launch([*command, *self.args], _environment(brief, login), brief.prompt.encode(), notes, login)
+        return Launch([*command, *self.args], _environment(given, login), given.prompt.encode(), notes, login)
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         seen = list(events(stdout))
@@ -71,55 +71,55 @@ class Codex:
         )
 
 
-def _own_login(brief: Brief) -> Login:
+def _own_login(given: AgentInput) -> Login:
     """The login that Codex would use in the user's shell; failing that, a key that we hold."""
-    folder = Path(brief.env.get("CODEX_HOME") or real_home(brief) / ".codex")
+    folder = Path(given.env.get("CODEX_HOME") or real_home(given) / ".codex")
     file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
-    credentials = exported(brief.keys, *PROGRAMS["codex"].logins)
+    credentials = exported(given.keys, *PROGRAMS["codex"].logins)
     if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
         provider = table(table(config.get("model_providers")).get(str(config.get("model_provider"))))
-        return Login(credentials | exported(brief.keys, provider.get("env_key", "")), (file,), personal=True)
+        return Login(credentials | exported(given.keys, provider.get("env_key", "")), (file,), personal=True)
     if credentials:
         return Login(credentials)
     if file.is_file():
         return Login(files=(file,))
     in_keyring = config.get("cli_auth_credentials_store") in ("keyring", "auto")
-    if not in_keyring and (key := brief.keys.get("CODEX_API_KEY", "OPENAI_API_KEY")):
+    if not in_keyring and (key := given.keys.get("CODEX_API_KEY", "OPENAI_API_KEY")):
         return Login({"CODEX_API_KEY": key.value})
     return Login(personal=True)
 
 
-def _environment(brief: Brief, login: Login) -> dict[str, str]:
+def _environment(given: AgentInput, login: Login) -> dict[str, str]:
     if login.personal:
-        return {**brief.env, **login.variables}
-    env = impersonal_environment(brief, _PREFIXES)
+        return {**given.env, **login.variables}
+    env = fresh_variables(given, _PREFIXES)
     folder = Path(env["HOME"], ".codex")
     folder.mkdir()
     env["CODEX_HOME"] = str(folder)
     for file in login.files:
         # Renewing a token spends the old one, so a copy of the file would log the user out.
         (folder / file.name).symlink_to(file.absolute())
-    if brief.key:
-        env[_PROXY_KEY] = brief.key
+    if given.key:
+        env[_PROXY_KEY] = given.key
     return env | login.variables
 
 
-def _settings(brief: Brief) -> dict[str, Any]:
-    trusted = {str(folder.resolve()): {"trust_level": "trusted"} for folder in (brief.root, brief.cwd)}
+def _settings(given: AgentInput) -> dict[str, Any]:
+    trusted = {str(folder.resolve()): {"trust_level": "trusted"} for folder in (given.root, given.cwd)}
     settings = {**_UNATTENDED, "projects": trusted}
-    if brief.model:
-        settings["model"] = brief.model
-    if brief.base_url:
+    if given.model:
+        settings["model"] = given.model
+    if given.base_url:
         # Codex ignores OPENAI_BASE_URL. Web search runs on OpenAI's servers, so lanes could not be compared.
         settings |= {"model_provider": "canaryone", "web_search": "disabled"}
         settings["model_providers.canaryone"] = {
             "name": "canaryone",
-            "base_url": f"{brief.base_url}/v1",
+            "base_url": f"{given.base_url}/v1",
             "env_key": _PROXY_KEY,
             "wire_api": "responses",
             "request_max_retries": 0,
             "stream_max_retries": 0,
-            "stream_idle_timeout_ms": PATIENCE_MS,
+            "stream_idle_timeout_ms": CALL_TIMEOUT_MS,
         }
     return settings
 

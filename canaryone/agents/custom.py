@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from canaryone.agents.driver import AgentReport, Brief, Launch
-from canaryone.agents.program import last_words
+from canaryone.agents.driver import AgentInput, AgentReport, Launch
+from canaryone.agents.program import stderr_tail
 
 _SHELL_COULD_NOT_START = (126, 127)
 
@@ -20,18 +20,18 @@ class Custom:
         # `prepare` may yet build the program, so only a trial can tell whether it starts.
         return "custom"
 
-    def launch(self, brief: Brief) -> Launch:
-        prompt = brief.prompt.encode()
-        prompt_file = brief.scratch / "prompt.txt"
+    def launch(self, given: AgentInput) -> Launch:
+        prompt = given.prompt.encode()
+        prompt_file = given.scratch / "prompt.txt"
         prompt_file.write_bytes(prompt)
         # A YAML block ends in a newline, after which the arguments would be a command of their own.
         command = f"{self.command.rstrip()} {shlex.join(self.args)}" if self.args else self.command
-        return Launch(command, {**brief.env, "CANARYONE_PROMPT_FILE": str(prompt_file)}, prompt)
+        return Launch(command, {**given.env, "CANARYONE_PROMPT_FILE": str(prompt_file)}, prompt)
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         if returncode in _SHELL_COULD_NOT_START:
             return AgentReport(
-                unstartable=f"The agent `{self.command.strip()}` does not start: {last_words(stderr)}. "
+                unstartable=f"The agent `{self.command.strip()}` does not start: {stderr_tail(stderr)}. "
                 "Check that it exists, is executable and is not ignored by git."
             )
         return AgentReport(answer=stdout.decode(errors="replace"))

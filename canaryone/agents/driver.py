@@ -11,7 +11,7 @@ from canaryone.providers.tokens import Tokens
 
 
 @dataclass(frozen=True)
-class Brief:
+class AgentInput:
     """One trial, as its agent meets it."""
 
     prompt: str
@@ -63,7 +63,7 @@ class Driver(Protocol):
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
         """The agent's name and version. Blocks; raises CannotRun if it is missing or does not start."""
 
-    def launch(self, brief: Brief) -> Launch:
+    def launch(self, given: AgentInput) -> Launch:
         """Write the trial's settings into its scratch folder, and say what to start. Blocks."""
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from canaryone.agents.driver import Brief
+from canaryone.agents.driver import AgentInput
 
 # Shims, package managers and browsers look for these under HOME.
 _TOOLCHAINS = """
@@ -17,22 +17,22 @@ _TOOLCHAINS = """
 _GIT_CONFIG = "[user]\n\tname = canaryone\n\temail = agent@canaryone.invalid\n"
 
 
-def real_home(brief: Brief) -> Path:
-    return Path(brief.env.get("HOME") or Path.home())
+def real_home(given: AgentInput) -> Path:
+    return Path(given.env.get("HOME") or Path.home())
 
 
-def impersonal_environment(brief: Brief, prefixes: tuple[str, ...]) -> dict[str, str]:
+def fresh_variables(given: AgentInput, prefixes: tuple[str, ...]) -> dict[str, str]:
     """A fresh HOME, and no inherited variable with one of the agent's prefixes."""
     env = {
         name: value
-        for name, value in brief.env.items()
-        if name in brief.declared or not name.startswith(prefixes)
+        for name, value in given.env.items()
+        if name in given.declared or not name.startswith(prefixes)
     }
-    return env | {"HOME": str(_fresh_home(brief))}
+    return env | {"HOME": str(_fresh_home(given))}
 
 
-def _fresh_home(brief: Brief) -> Path:
-    home, real = brief.scratch / "home", real_home(brief)
+def _fresh_home(given: AgentInput) -> Path:
+    home, real = given.scratch / "home", real_home(given)
     home.mkdir(mode=0o700)
     (home / ".gitconfig").write_text(_GIT_CONFIG)
     for name in _TOOLCHAINS.split():

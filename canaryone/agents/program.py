@@ -15,12 +15,12 @@ from canaryone.agents.driver import AgentReport
 from canaryone.errors import CannotRun
 
 # A call may wait long in the proxy's queue. The trial's own timeout is the one that counts.
-PATIENCE_MS = 3_600_000
+CALL_TIMEOUT_MS = 3_600_000
 # Both agents soon go on without a slow MCP server, so the machine's load would decide which tools they get.
 MCP_WAIT_MS = 30_000
 
 _VERSION_TIMEOUT_S = 60
-_LAST_WORDS = 400
+_TAIL_BYTES = 400
 
 
 class Program(NamedTuple):
@@ -59,7 +59,7 @@ def name_and_version(agent: str, env: Mapping[str, str], folder: Path) -> str:
             raise CannotRun(f"The agent `{program}` does not start: {error}. {install}") from None
     version = re.search(rb"\d+\.\d+[\w.+-]*", done.stdout)
     if done.returncode or not version:
-        raise CannotRun(f"The agent `{program}` does not start: {last_words(done.stderr)}. {install}")
+        raise CannotRun(f"The agent `{program}` does not start: {stderr_tail(done.stderr)}. {install}")
     return f"{agent} {version[0].decode()}"
 
 
@@ -68,15 +68,15 @@ def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> Age
     if returncode is None:
         return AgentReport(error=f"The agent `{program}` had not started when its time ran out.")
     return AgentReport(
-        unstartable=f"The agent `{program}` does not start: {last_words(stderr)}. "
+        unstartable=f"The agent `{program}` does not start: {stderr_tail(stderr)}. "
         "Check its `args` and the project's settings for it, or update it."
     )
 
 
-def last_words(stderr: bytes) -> str:
-    words = stderr[-_LAST_WORDS:].decode(errors="replace").split()
+def stderr_tail(stderr: bytes) -> str:
+    words = stderr[-_TAIL_BYTES:].decode(errors="replace").split()
     # The rest of a key that was cut in two would escape the masker.
-    whole = words[1:] if len(stderr) > _LAST_WORDS else words
+    whole = words[1:] if len(stderr) > _TAIL_BYTES else words
     return " ".join(whole).rstrip(".") or "it printed no reason"
 
 

@@ -9,7 +9,7 @@ from canaryone.agents.login import read_table, table
 
 # Codex renews a token a little before it expires.
 _MARGIN_S = 300
-_PATIENCE_S = 15
+_RENEWAL_TIMEOUT_S = 15
 _POLL_S = 0.05
 
 _deadlines: dict[str, float] = {}
@@ -21,7 +21,7 @@ def wait_for_renewal(file: Path) -> None:
     token = _access_token(file)
     if not _expires_soon(token):
         return
-    mine = time.monotonic() + _PATIENCE_S
+    mine = time.monotonic() + _RENEWAL_TIMEOUT_S
     deadline = _deadlines.setdefault(token, mine)
     # While Codex rewrites the file, it holds no token.
     while deadline is not mine and time.monotonic() < deadline and _access_token(file) in (token, ""):

@@ -11,9 +11,9 @@ def command() -> None:
     worktree does this first.
     """
     from canaryone.report.words import count
-    from canaryone.runner.processes.leftovers import sweep
+    from canaryone.runner.processes.leftovers import clean_dead_runs
 
-    swept = sweep()
+    swept = clean_dead_runs()
     if swept.removed or swept.processes:
         runs, processes = count(swept.removed, "dead run"), count(swept.processes, "process", "processes")
         click.echo(f"Removed the worktrees of {runs} and ended {processes}.")

@@ -16,13 +16,13 @@ def command(config: Path | None, no_preflight: bool) -> None:
 
     Exits 0 if nothing is wrong, 2 for a problem in the config or the code, and 4 for any other.
     """
-    from canaryone.onboard.diagnosis import LOOKS
+    from canaryone.onboard.diagnosis import STATE_STYLES
     from canaryone.onboard.doctor import diagnose
     from canaryone.report.words import count
 
     codes = []
     for found in diagnose(config, preflight=not no_preflight):
-        sign, colour = LOOKS[found.state]
+        sign, colour = STATE_STYLES[found.state]
         say(found.text, f"{sign} {found.area:9}", colour)
         if found.state == "fail":
             codes.append(found.exit_code)

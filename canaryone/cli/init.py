@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from canaryone.config.keys import Keys
     from canaryone.config.suite import Suite
     from canaryone.onboard.draft import Draft
-    from canaryone.onboard.lanes import Choice
+    from canaryone.onboard.lanes import LaneChoice
     from canaryone.onboard.scan.findings import Scan
-    from canaryone.onboard.summaries import Summaries
+    from canaryone.onboard.summaries import Descriptions
 
 _MOST_LISTED = 15
 
@@ -66,7 +66,7 @@ def command(
     from canaryone.config.keys import Keys
     from canaryone.config.suite import find
     from canaryone.onboard import canaryfile
-    from canaryone.onboard.lanes import Choice, named
+    from canaryone.onboard.lanes import LaneChoice, named
     from canaryone.onboard.workflow import check_action
 
     # The commands of a converted file start in its own folder.
@@ -78,11 +78,11 @@ def command(
         yes = True
     if source and summarize:
         raise UsageError("--from scans no tests, so there is nothing to summarize. Drop one of the two.")
-    choices = [Choice.parse(lane) for lane in lanes]
+    choices = [LaneChoice.parse(lane) for lane in lanes]
     if source:
         draft = canaryfile.convert(source, named(choices))
     else:
-        reader = Choice.parse(summarize) if summarize else None
+        reader = LaneChoice.parse(summarize) if summarize else None
         draft = _from_scan(path, choices, Keys.load(path.parent), reader, rescan, yes, verbose)
     suite = draft.save(path)
     click.echo()
@@ -111,15 +111,15 @@ def _free_path(config: Path | None, folder: Path) -> Path:
 
 def _from_scan(
     path: Path,
-    choices: list["Choice"],
+    choices: list["LaneChoice"],
     keys: "Keys",
-    reader: "Choice | None",
+    reader: "LaneChoice | None",
     rescan: bool,
     yes: bool,
     verbose: bool,
 ) -> "Draft":
     from canaryone.onboard.compose import compose, suggested_lane
-    from canaryone.onboard.lanes import Choice
+    from canaryone.onboard.lanes import LaneChoice
     from canaryone.onboard.scan.findings import scan
 
     found = scan(path.parent)
@@ -129,27 +129,27 @@ def _from_scan(
     if not (yes or choices):
         route, model = suggested_lane(found, tests, keys)
         answer = click.prompt("\nLane (ROUTE[=MODEL], or a base URL)", f"{route}={model}" if model else route)
-        choices = [Choice.parse(answer)]
+        choices = [LaneChoice.parse(answer)]
     return compose(found, tests, choices, keys, path, summaries.tests if summaries else {})
 
 
 def _summaries(
-    found: "Scan", choice: "Choice", path: Path, keys: "Keys", rescan: bool, yes: bool
-) -> "Summaries | None":
-    from canaryone.onboard.summaries import Reader
+    found: "Scan", choice: "LaneChoice", path: Path, keys: "Keys", rescan: bool, yes: bool
+) -> "Descriptions | None":
+    from canaryone.onboard.summaries import Summarizer
     from canaryone.runner.interrupts import run_interruptibly
 
-    reader = Reader(found, choice, path, keys, rescan)
+    reader = Summarizer(found, choice, path, keys, rescan)
     if reader.files_to_send and not yes and not click.confirm(reader.consent_question):
         return None
     return run_interruptibly(reader.read())
 
 
-def _say_found(found: "Scan", summaries: "Summaries | None", verbose: bool) -> None:
-    from canaryone.onboard.scan.findings import STATUS_LOOKS
+def _say_found(found: "Scan", summaries: "Descriptions | None", verbose: bool) -> None:
+    from canaryone.onboard.scan.findings import STATUS_STYLES
 
     say(found.tally, bold=True)
-    for status, (sign, colour, words) in STATUS_LOOKS.items():
+    for status, (sign, colour, words) in STATUS_STYLES.items():
         tests = found.having(status) if verbose or status != "none" else []
         for test in tests[: None if verbose else _MOST_LISTED]:
             say(f"{found.shown(test.path)}: {words} ({found.evidence(test)})", f"  {sign} ", colour)

@@ -10,7 +10,7 @@ import click
 from canaryone.cli.options import config_option, json_option
 
 if TYPE_CHECKING:
-    from canaryone.gate.power import Outlook
+    from canaryone.gate.power import PowerEstimate
     from canaryone.report.tables import Table
 
 
@@ -58,7 +58,7 @@ def command(
         print_table(_table(now, longer))
 
 
-def _as_json(outlook: "Outlook") -> dict[str, object]:
+def _as_json(outlook: "PowerEstimate") -> dict[str, object]:
     return {
         "baseline_runs": outlook.baseline_runs,
         "false_alarms": asdict(outlook.false_alarms),
@@ -68,7 +68,7 @@ def _as_json(outlook: "Outlook") -> dict[str, object]:
     }
 
 
-def _table(now: "Outlook", longer: "Outlook") -> "Table":
+def _table(now: "PowerEstimate", longer: "PowerEstimate") -> "Table":
     from canaryone.gate import Rate
     from canaryone.report import words
     from canaryone.report.tables import Column, Row, Table

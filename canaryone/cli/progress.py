@@ -13,7 +13,7 @@ import click
 
 from canaryone.gate import Cell
 from canaryone.report import words
-from canaryone.report.layout import TRIAL_LOOKS
+from canaryone.report.layout import TRIAL_STYLES
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
 from canaryone.store.records import Trial
@@ -28,7 +28,7 @@ _MOST_LANES = 12
 
 
 @dataclass
-class _Lane:
+class _LaneProgress:
     wanted: dict[str, int] = field(default_factory=dict)
     ended: Counter[str] = field(default_factory=Counter)
     running: int = 0
@@ -46,7 +46,7 @@ class _Lane:
 class _Counting(Observer):
     def __init__(self, plan: Plan, verbose: bool) -> None:
         self.verbose = verbose
-        self.lanes = {name: _Lane() for name in plan.lanes}
+        self.lanes = {name: _LaneProgress() for name in plan.lanes}
         self.doing = ""
         self._failures: Counter[Cell] = Counter()
 
@@ -144,7 +144,7 @@ class _Live(_Counting):
                 f"{lane.done}/{lane.total}",
                 *(
                     Text(f"{sign} {lane.ended[status]}" if lane.ended[status] else "", colour)
-                    for status, (sign, colour) in TRIAL_LOOKS.items()
+                    for status, (sign, colour) in TRIAL_STYLES.items()
                 ),
                 "" if lane.usd is None else words.usd(lane.usd),
             )

@@ -15,7 +15,7 @@ from canaryone.errors import CanaryError
 if TYPE_CHECKING:
     from canaryone.report.result import Result
     from canaryone.runner.planning.plan import Plan
-    from canaryone.store.manifest import Command
+    from canaryone.store.manifest import CommandName
 
 _MAX_SHARDS = 256
 
@@ -100,7 +100,7 @@ def run_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def run_suite(
-    command: "Command",
+    command: "CommandName",
     *,
     config: Path | None,
     dry_run: bool,

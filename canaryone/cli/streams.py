@@ -6,7 +6,7 @@ import sys
 from typing import Any, TextIO
 
 
-class _Outlet(io.FileIO):
+class _ForgivingFile(io.FileIO):
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
@@ -21,7 +21,9 @@ class _Outlet(io.FileIO):
 
 def _hardened(stream: TextIO | None) -> TextIO:
     """A stream is None if the command was started with it closed."""
-    outlet = _Outlet(stream.fileno(), "w", closefd=False) if stream else _Outlet(os.devnull, "w")
+    outlet = (
+        _ForgivingFile(stream.fileno(), "w", closefd=False) if stream else _ForgivingFile(os.devnull, "w")
+    )
     encoding = stream.encoding if stream else None
     return io.TextIOWrapper(io.BufferedWriter(outlet), encoding, errors="replace", line_buffering=True)
 

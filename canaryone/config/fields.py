@@ -89,13 +89,13 @@ def _listed(value: Any) -> Any:
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 
 AnyText = Annotated[str, _SCALAR]
-Text = Annotated[AnyText, AfterValidator(_filled)]
+FilledText = Annotated[AnyText, AfterValidator(_filled)]
 Argument = Annotated[AnyText, AfterValidator(_no_nul)]
 Command = Annotated[Argument, AfterValidator(_filled)]
 Name = Annotated[str, AfterValidator(_name), WithJsonSchema({"type": ["string", "number"], "pattern": _NAME})]
 Variable = Annotated[str, AfterValidator(_variable)]
 RelativePath = Annotated[Command, AfterValidator(_relative)]
-Pattern = Annotated[Text, AfterValidator(_pattern)]
+Pattern = Annotated[FilledText, AfterValidator(_pattern)]
 Duration = Annotated[
     float, Field(gt=0), BeforeValidator(seconds), WithJsonSchema({"type": ["string", "number"]})
 ]

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from canaryone.config.fields import Name, OneOrMore, Params, Section, Text, Variable
+from canaryone.config.fields import FilledText, Name, OneOrMore, Params, Section, Variable
 
 Protocol = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
 PerMillion = Annotated[float, Field(ge=0)]
@@ -34,11 +34,11 @@ class Price(Section):
 class Lane(Section):
     """One model on one route."""
 
-    route: Text | None = None
+    route: FilledText | None = None
     """openrouter[:host], vercel[:host], bedrock, direct:NAME, native or sim."""
-    model: Text | None = None
+    model: FilledText | None = None
     """Without it, each call keeps the model that its client asked for. On `sim`, the rule file."""
-    family: Text | None = None
+    family: FilledText | None = None
     """Lanes of one family are compared route against route."""
     tags: Annotated[list[Name], OneOrMore] = []
     params: Params = {}

@@ -11,7 +11,7 @@ from canaryone.config import yaml_tree
 from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath, Section
 from canaryone.config.lanes import Lane
 from canaryone.config.tasks import Defaults, Paths, Runs, Task
-from canaryone.config.validation import Misplaced, suggestion, validate
+from canaryone.config.validation import NestedError, suggestion, validate
 from canaryone.errors import UsageError
 
 FILE_NAMES = ("canaryone.yaml", "canaryone.yml")
@@ -82,16 +82,16 @@ class Config(Section):
         seen: set[str] = set()
         for index, task in enumerate(self.tasks):
             if task.name in seen:
-                raise Misplaced(("tasks", index, "name"), f"two tasks are called {task.name}. Rename one")
+                raise NestedError(("tasks", index, "name"), f"two tasks are called {task.name}. Rename one")
             seen.add(task.name)
             if task.kind == "prompt" and not (task.agent or self.defaults.agent):
-                raise Misplaced(
+                raise NestedError(
                     ("tasks", index), f"task {task.name} has no agent. Add `agent: claude-code`, or another"
                 )
             for name in task.services:
                 if name not in self.services:
                     advice = suggestion(name, self.services)
-                    raise Misplaced(("tasks", index, "services"), f"no service is called {name}. {advice}")
+                    raise NestedError(("tasks", index, "services"), f"no service is called {name}. {advice}")
         return self
 
     @model_validator(mode="after")
@@ -99,11 +99,11 @@ class Config(Section):
         spellings = {name.lower(): name for name in self.lanes}
         for name in self.lanes:
             if (other := spellings[name.lower()]) != name:
-                raise Misplaced(
+                raise NestedError(
                     ("lanes", other), f"{name} and {other} would share a snapshot file on macOS. Rename one"
                 )
         if self.judge and (self.judge.native or not self.judge.model):
-            raise Misplaced(("judge",), "the judge needs a `model`, on a route other than `native`")
+            raise NestedError(("judge",), "the judge needs a `model`, on a route other than `native`")
         if len(self.tasks) * max(len(self.lanes), 1) > MAX_CELLS:
             raise ValueError(f"tasks times lanes is over the limit of {MAX_CELLS:,}. Split the config")
         return self
@@ -117,7 +117,7 @@ class Suite:
     config: Config
     tasks: dict[str, Task]
     lanes: dict[str, Lane]
-    document: yaml_tree.Document
+    document: yaml_tree.YamlFile
 
     @property
     def folder(self) -> Path:
@@ -155,7 +155,7 @@ def load(path: Path | None = None) -> Suite:
     return from_document(yaml_tree.read(path, os.path.relpath(path)), path.parent.resolve() / path.name)
 
 
-def from_document(document: yaml_tree.Document, path: Path) -> Suite:
+def from_document(document: yaml_tree.YamlFile, path: Path) -> Suite:
     if document.data is None:
         raise document.error(1, "the config is empty. Add `tasks`, or delete it and run `canaryone init`.")
     config = validate(Config, document)

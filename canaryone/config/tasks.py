@@ -10,16 +10,16 @@ from canaryone.config.fields import (
     Command,
     Dollars,
     Duration,
+    FilledText,
     Name,
     OneOrMore,
     Params,
     Pattern,
     RelativePath,
     Section,
-    Text,
     Variable,
 )
-from canaryone.config.validation import Misplaced
+from canaryone.config.validation import NestedError
 
 MAX_RUNS = 1000
 
@@ -56,8 +56,8 @@ class Verifier(Section):
 
     run: Command | None = None
     """A shell command; exit 0 passes. The reply is in $CANARYONE_ANSWER_FILE."""
-    contains: Text | None = None
-    not_contains: Text | None = None
+    contains: FilledText | None = None
+    not_contains: FilledText | None = None
     equals: AnyText | None = None
     """Space around the reply is ignored."""
     regex: Pattern | None = None
@@ -97,13 +97,13 @@ class Task(Defaults):
     """One job with a pass/fail check."""
 
     name: Name
-    prompt: Text | None = None
+    prompt: FilledText | None = None
     """A coding agent works on this in the repository."""
     run: Command | None = None
     """One of your own tests that calls a model; exit 0 passes."""
-    ask: Text | None = None
+    ask: FilledText | None = None
     """One streamed call with this user message."""
-    system: Text | None = None
+    system: FilledText | None = None
     system_file: RelativePath | None = None
     params: Params = {}
     """Request fields for an `ask` task, in OpenAI Chat's names."""
@@ -137,14 +137,14 @@ class Task(Defaults):
             raise ValueError(f"task {self.name} needs exactly one of `prompt`, `run` and `ask`")
         for key, kind in _ONLY_FOR.items():
             if getattr(self, key) and self.kind != kind:
-                raise Misplaced((key,), f"only `{kind}` tasks take this key. Remove it")
+                raise NestedError((key,), f"only `{kind}` tasks take this key. Remove it")
         if self.system and self.system_file:
-            raise Misplaced(("system_file",), "`system` is set as well. Keep one of the two")
+            raise NestedError(("system_file",), "`system` is set as well. Keep one of the two")
         if self.kind == "prompt" and not self.verify:
             raise ValueError(f"task {self.name} has nothing to check the agent's work. Add `verify`")
         for key in ("setup", "protect", "hidden", "services"):
             if getattr(self, key) and not self.needs_worktree:
-                raise Misplaced(
+                raise NestedError(
                     (key,), "this has no effect on an `ask` task with no `run` verifier. Remove it"
                 )
         return self

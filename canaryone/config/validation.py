@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from canaryone.config.yaml_tree import Document, Location
+from canaryone.config.yaml_tree import Location, YamlFile
 from canaryone.errors import UsageError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -27,7 +27,7 @@ _EXPECTED = {
 }
 
 
-class Misplaced(ValueError):
+class NestedError(ValueError):
     """Raised by a model's validator to point at one of the values inside that model."""
 
     def __init__(self, location: Location, message: str) -> None:
@@ -46,7 +46,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices[:_MAX_CHOICES])}{more}."
 
 
-def validate(model: type[Model], document: Document) -> Model:
+def validate(model: type[Model], document: YamlFile) -> Model:
     try:
         return model.model_validate(document.data)
     except ValidationError as failure:
@@ -57,7 +57,7 @@ def validate(model: type[Model], document: Document) -> Model:
     raise UsageError("\n".join(lines))
 
 
-def _problem(model: type[BaseModel], document: Document, error: ErrorDetails) -> tuple[int, str]:
+def _problem(model: type[BaseModel], document: YamlFile, error: ErrorDetails) -> tuple[int, str]:
     cause = error.get("ctx", {}).get("error")
     location = tuple(part for part in error["loc"] if part != "[key]") + getattr(cause, "location", ())
     message = _message(model, location, error)

@@ -50,7 +50,7 @@ def typed(value: Any) -> Any:
 
 
 @dataclass
-class Document:
+class YamlFile:
     """One YAML file. `name` is how errors refer to it."""
 
     name: str
@@ -124,8 +124,8 @@ def _line(item: yaml.Node | yaml.Event) -> int:
     return int(item.start_mark.line) + 1 if item.start_mark else 1
 
 
-def parse(content: bytes, name: str) -> Document:
-    document = Document(name)
+def parse(content: bytes, name: str) -> YamlFile:
+    document = YamlFile(name)
     if len(content) > MAX_BYTES:
         raise UsageError(f"{name} is over the limit of {MAX_BYTES // 1_000_000} MB. Split it into several.")
     try:
@@ -158,7 +158,7 @@ def _cut_by_comment(event: yaml.Event, lines: list[str]) -> bool:
     return bool(end and end.line < len(lines) and _NUMBERED.match(lines[end.line], end.column))
 
 
-def _check_events(content: bytes, document: Document) -> None:
+def _check_events(content: bytes, document: YamlFile) -> None:
     depth = values = 0
     lines = content.decode("utf-8-sig", errors="replace").splitlines()
     for event in yaml.parse(content, Loader=yaml.CSafeLoader):
@@ -183,7 +183,7 @@ def _check_events(content: bytes, document: Document) -> None:
             )
 
 
-def read(path: Path, name: str | None = None) -> Document:
+def read(path: Path, name: str | None = None) -> YamlFile:
     name = name or str(path)
     try:
         with path.open("rb") as file:

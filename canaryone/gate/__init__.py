@@ -8,12 +8,12 @@ from canaryone.gate.decision import decide
 from canaryone.gate.forecast import can_fail, detectable_drops, likely_trials, most_trials
 from canaryone.gate.model import (
     Cell,
-    Check,
     Decision,
     DetectableDrops,
     Figures,
     Finding,
     Interval,
+    MetricName,
     Outcome,
     Outcomes,
     Policy,
@@ -24,12 +24,12 @@ from canaryone.gate.ranking import figures, really_cheaper
 
 __all__ = [
     "Cell",
-    "Check",
     "Decision",
     "DetectableDrops",
     "Figures",
     "Finding",
     "Interval",
+    "MetricName",
     "Outcome",
     "Outcomes",
     "Policy",

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from canaryone.gate.compare import Comparison, Rates, compare
+from canaryone.gate.compare import Contrast, Rates, compare
 from canaryone.gate.intervals import Proportion, z_score
-from canaryone.gate.model import Check
+from canaryone.gate.model import MetricName
 from canaryone.gate.rules import Look, Rules
 from canaryone.gate.sample import CACHED_CELLS, Sample
 
@@ -21,7 +21,7 @@ PERSISTENCE = 0.75
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Chart:
+class PassBounds:
     """The pass-rate check for one baseline, as bounds on the passes after each number of trials."""
 
     fails_up_to: dict[int, int]
@@ -44,17 +44,17 @@ class Chart:
 
 
 class CellState(NamedTuple):
-    failed: Check | None = None
-    warned: Check | None = None
+    failed: MetricName | None = None
+    warned: MetricName | None = None
     """A check that tripped, but that the policy does not let fail the run."""
     wanted: int = 0
-    suspected: Check | None = None
+    suspected: MetricName | None = None
     """The check that wants those trials."""
 
 
 @lru_cache(maxsize=4096)
-def chart_for(passes: int, runs: int, rules: Rules) -> Chart:
-    """The chart for a baseline of `passes` in `runs`."""
+def bounds_for(passes: int, runs: int, rules: Rules) -> PassBounds:
+    """The bounds for a baseline of `passes` in `runs`."""
     fails_up_to = {look.runs: _most_failing(passes, runs, look, rules) for look in rules.cell_looks}
     recorded = (passes + 1) / (runs + 2)
     feared = max(recorded - FEARED_DROP - rules.policy.slack, recorded / 10)
@@ -64,7 +64,7 @@ def chart_for(passes: int, runs: int, rules: Rules) -> Chart:
         convincing = math.ceil((ENOUGH_EVIDENCE - trials * for_fail) / (for_pass - for_fail))
         out_of_reach = 1 + max(most for look, most in fails_up_to.items() if look > trials)
         clear_from.append(min(convincing, out_of_reach))
-    return Chart(fails_up_to, tuple(clear_from))
+    return PassBounds(fails_up_to, tuple(clear_from))
 
 
 def _most_failing(passes: int, runs: int, look: Look, rules: Rules) -> int:
@@ -85,7 +85,7 @@ def _most_failing(passes: int, runs: int, look: Look, rules: Rules) -> int:
 
 
 @lru_cache(maxsize=CACHED_CELLS)
-def compare_cell(before: Sample, now: Sample) -> Comparison:
+def compare_cell(before: Sample, now: Sample) -> Contrast:
     return compare([(before, now)], [1.0])
 
 
@@ -94,19 +94,19 @@ def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
     """A failure at any look stands, whatever came after it."""
     if not before.passes:
         return CellState()
-    chart = chart_for(before.passes, before.runs, rules)
-    warned: Check | None = None
+    bounds = bounds_for(before.passes, before.runs, rules)
+    warned: MetricName | None = None
     for look in rules.cell_looks:
         if look.runs > now.runs:
             break
         seen = now.first(look.runs)
-        if seen.passes <= chart.fails_up_to[look.runs]:
+        if seen.passes <= bounds.fails_up_to[look.runs]:
             return CellState(failed="pass_rate")
         if rules.dearer(compare_cell(before, seen), look.cost_level, look.last):
             if rules.is_fatal("cost"):
                 return CellState(failed="cost")
             warned = "cost"
-    if wanted := chart.wanted(now.passes, now.runs):
+    if wanted := bounds.wanted(now.passes, now.runs):
         return CellState(None, warned, wanted, "pass_rate")
     if not warned and 0 < now.runs < rules.most_runs and _heading_for_dearer(before, now, rules):
         return CellState(wanted=1, suspected="cost")

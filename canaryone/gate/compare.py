@@ -21,7 +21,7 @@ Pair = tuple[Sample, Sample]
 """One task's baseline and current samples, neither of them empty."""
 
 
-class Count(NamedTuple):
+class ExpectedPasses(NamedTuple):
     """Passes that are expected rather than seen."""
 
     passes: float
@@ -46,7 +46,7 @@ class Rates(NamedTuple):
         return difference(*self.limits(z, corrected))
 
 
-class Comparison(NamedTuple):
+class Contrast(NamedTuple):
     rates: Rates
     per_trial: LogEstimate | None
     """Mean cost ÷ mean judge score, now ÷ before. None if the sides share neither measure."""
@@ -59,17 +59,17 @@ class Comparison(NamedTuple):
         return difference(student(self.per_trial, level), difference(log(now), log(before)))
 
 
-def compare(pairs: Sequence[Pair], weights: Sequence[float]) -> Comparison:
+def compare(pairs: Sequence[Pair], weights: Sequence[float]) -> Contrast:
     """Both sides give a task the same weight, so a different mix of tasks is never seen as a change."""
     cost = _log_ratio([(before.cost, now.cost) for before, now in pairs], weights)
     judge = _log_ratio([(now.judge, before.judge) for before, now in pairs], weights)
     per_trial = cost or judge
     if cost and judge:
         per_trial = LogEstimate(cost.value + judge.value, *add_variances([cost[1:], judge[1:]]))
-    return Comparison(pool_rates(pairs, weights), per_trial)
+    return Contrast(pool_rates(pairs, weights), per_trial)
 
 
-def pool_rates(pairs: Sequence[tuple[Sample, Sample | Count]], weights: Sequence[float]) -> Rates:
+def pool_rates(pairs: Sequence[tuple[Sample, Sample | ExpectedPasses]], weights: Sequence[float]) -> Rates:
     before_rate = now_rate = before_spread = now_spread = within = overall = 0.0
     for (before, now), weight in zip(pairs, weights, strict=True):
         before_rate += weight * before.rate

@@ -9,8 +9,8 @@ from operator import itemgetter
 from random import Random
 from typing import NamedTuple
 
-from canaryone.gate.cell import Chart
-from canaryone.gate.compare import Count, Rates, pool_rates
+from canaryone.gate.cell import PassBounds
+from canaryone.gate.compare import ExpectedPasses, Rates, pool_rates
 from canaryone.gate.intervals import Proportion
 from canaryone.gate.lane import drop_in_doubt
 from canaryone.gate.rules import MOST_ROUNDS, Look, Rules
@@ -20,39 +20,42 @@ _WALKS = 250
 _NEGLIGIBLE = 1e-6
 
 
-class Course(NamedTuple):
+class Forecast(NamedTuple):
     chance_of_failing: float
     mean_runs: float
 
 
 @lru_cache(maxsize=8192)
-def cell_course(chart: Chart, rate: float, fewest: int, most: int) -> Course:
-    """Exact: follows every path of passes and failures through the chart."""
+def cell_forecast(bounds: PassBounds, rate: float, fewest: int, most: int) -> Forecast:
+    """Exact: follows every path of passes and failures through the bounds."""
     from scipy.special import bdtr
 
     failing, mean_runs = 0.0, float(fewest)
     # The chance that the cell is still going with 0, 1, 2 ... passes.
     going = [high - low for low, high in pairwise([0.0, *bdtr(range(fewest + 1), fewest, rate).tolist()])]
     for runs in range(fewest, most + 1):
-        failed = min(chart.fails_up_to.get(runs, -1) + 1, len(going))
+        failed = min(bounds.fails_up_to.get(runs, -1) + 1, len(going))
         failing += sum(going[:failed])
         going[:failed] = [0.0] * failed
-        del going[chart.clear_from[runs] if runs < most else 0 :]
+        del going[bounds.clear_from[runs] if runs < most else 0 :]
         if (still_going := sum(going)) < _NEGLIGIBLE:
             break
         mean_runs += still_going
         going = [stay * (1 - rate) + rise * rate for rise, stay in pairwise([0.0, *going, 0.0])]
-    return Course(failing, mean_runs)
+    return Forecast(failing, mean_runs)
 
 
-def lane_course(befores: Sequence[Sample], true_rates: Sequence[float], rules: Rules, most: int) -> Course:
+def lane_forecast(
+    befores: Sequence[Sample], true_rates: Sequence[float], rules: Rules, most: int
+) -> Forecast:
     """Approximate: takes the lane's passes in a round as normal, and follows a fixed set of random walks."""
     looks = [look for look in rules.lane_looks if look.runs <= most]
     if not looks or not befores:
-        return Course(0.0, 0.0)
+        return Forecast(0.0, 0.0)
     tasks, typical = len(befores), looks[len(looks) // 2].runs
     pairs = [
-        (before, Count(rate * typical, typical)) for before, rate in zip(befores, true_rates, strict=True)
+        (before, ExpectedPasses(rate * typical, typical))
+        for before, rate in zip(befores, true_rates, strict=True)
     ]
     expected = pool_rates(pairs, [1.0] * tasks)
     spread = math.sqrt(sum(rate * (1 - rate) for rate in true_rates)) / tasks
@@ -75,7 +78,7 @@ def lane_course(befores: Sequence[Sample], true_rates: Sequence[float], rules: R
         first_going = bisect_left(going, 1, key=partial(place, look, step))
         going = going[first_going : bisect_left(going, 2, first_going, key=partial(place, look, step))]
         failed += first_going
-    return Course(failed / _WALKS if rules.is_fatal("pass_rate") else 0.0, runs)
+    return Forecast(failed / _WALKS if rules.is_fatal("pass_rate") else 0.0, runs)
 
 
 @cache

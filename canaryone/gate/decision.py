@@ -8,9 +8,9 @@ from canaryone.gate.compare import Pair, compare
 from canaryone.gate.intervals import SHOWN_LEVEL, exp, z_score
 from canaryone.gate.model import DEFAULT_POLICY, Cell, Decision, Finding, Outcomes, Policy
 from canaryone.gate.sample import shown_rate
-from canaryone.gate.standing import Ruling, standings
+from canaryone.gate.standing import Ruling, assess_lanes
 
-_Key = TypeVar("_Key")
+_Subject = TypeVar("_Subject")
 
 
 def decide(
@@ -26,7 +26,7 @@ def decide(
     there, so it includes trials that are under way. A cell in `given_up` will get no further outcome, not
     even from a trial under way; the rest of its lane is judged without waiting for it.
     """
-    lanes = standings(baseline, current, policy, given_up)
+    lanes = assess_lanes(baseline, current, policy, given_up)
 
     def cell_finding(cell: Cell) -> Finding:
         lane = lanes[cell[1]]
@@ -54,17 +54,17 @@ def _finding(ruling: Ruling, pairs: Collection[Pair]) -> Finding:
     return Finding(*ruling, shown_rate(befores), shown_rate(nows), drop, exp(ratio) if ratio else None)
 
 
-class _Findings(Mapping[_Key, Finding]):
+class _Findings(Mapping[_Subject, Finding]):
     """Most decisions are read only for `more`, so a finding is worked out on first use."""
 
-    def __init__(self, keys: Collection[_Key], find: Callable[[_Key], Finding]) -> None:
+    def __init__(self, keys: Collection[_Subject], find: Callable[[_Subject], Finding]) -> None:
         self._keys = dict.fromkeys(keys)
         self._find = cache(find)
 
-    def __getitem__(self, key: _Key) -> Finding:
+    def __getitem__(self, key: _Subject) -> Finding:
         return self._find(key)
 
-    def __iter__(self) -> Iterator[_Key]:
+    def __iter__(self) -> Iterator[_Subject]:
         return iter(self._keys)
 
     def __len__(self) -> int:

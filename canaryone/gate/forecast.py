@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from random import Random
 
-from canaryone.gate.cell import Chart, chart_for
-from canaryone.gate.course import cell_course, lane_course
+from canaryone.gate.cell import PassBounds, bounds_for
+from canaryone.gate.course import cell_forecast, lane_forecast
 from canaryone.gate.model import DEFAULT_POLICY, Cell, DetectableDrops, Outcome, Outcomes, Policy
 from canaryone.gate.sample import likely_rates, mean_rate
 from canaryone.gate.simulation import play
-from canaryone.gate.standing import Standing, standings
+from canaryone.gate.standing import LaneAssessment, assess_lanes
 
 PROBABLY = 0.8
 
@@ -28,7 +28,7 @@ def most_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cel
     """The trials that each cell can be asked for, at worst."""
     return {
         cell: lane.rules.most_runs if before.passes else lane.rules.lane_looks[-1].runs
-        for lane in standings(baseline, {}, policy).values()
+        for lane in assess_lanes(baseline, {}, policy).values()
         for cell, (before, _) in lane.pairs.items()
     }
 
@@ -36,17 +36,17 @@ def most_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cel
 def likely_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cell, float]:
     """About how many trials each cell takes, on average, if nothing has changed."""
     likely = {}
-    for lane in standings(baseline, {}, policy).values():
+    for lane in assess_lanes(baseline, {}, policy).values():
         rules = lane.rules
         recorded = {cell: before for cell, (before, _) in lane.pairs.items() if before.runs}
         rates = likely_rates(recorded)
-        course = lane_course(list(recorded.values()), list(rates.values()), rules, rules.most_runs)
+        course = lane_forecast(list(recorded.values()), list(rates.values()), rules, rules.most_runs)
         part, whole = math.modf(max(rules.fewest_runs, course.mean_runs))
         floors = {int(whole): 1 - part, int(whole) + 1: part}
         for cell, (before, _) in lane.pairs.items():
-            chart = chart_for(before.passes, before.runs, rules)
+            bounds = bounds_for(before.passes, before.runs, rules)
             likely[cell] = sum(
-                share * cell_course(chart, rates.get(cell, 0.0), rounds, rules.most_runs).mean_runs
+                share * cell_forecast(bounds, rates.get(cell, 0.0), rounds, rules.most_runs).mean_runs
                 for rounds, share in floors.items()
             )
     return likely
@@ -60,23 +60,23 @@ def detectable_drops(
     A fall would have drawn more trials, and those count, unless this run was cut short. A lane's figure is
     for all of its tasks falling in proportion.
     """
-    lanes = standings(baseline, current, policy)
+    lanes = assess_lanes(baseline, current, policy)
     cells = {cell: _cell_drop(*_cell_check(lane, cell)) for lane in lanes.values() for cell in lane.pairs}
     return DetectableDrops(cells, {name: _lane_drop(lane) for name, lane in lanes.items()})
 
 
-def _cell_check(lane: Standing, cell: Cell) -> tuple[Chart, float, int, int]:
-    """A cell's chart, its recorded rate, and the fewest and most trials that this run could give it."""
+def _cell_check(lane: LaneAssessment, cell: Cell) -> tuple[PassBounds, float, int, int]:
+    """A cell's bounds, its recorded rate, and the fewest and most trials that this run could give it."""
     (before, _), rules = lane.pairs[cell], lane.rules
-    return chart_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, lane.most_runs(cell)
+    return bounds_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, lane.most_runs(cell)
 
 
 @lru_cache(maxsize=4096)
-def _cell_drop(chart: Chart, rate: float, fewest: int, most: int) -> float | None:
-    return _smallest(lambda drop: cell_course(chart, rate - drop, fewest, most).chance_of_failing, rate)
+def _cell_drop(bounds: PassBounds, rate: float, fewest: int, most: int) -> float | None:
+    return _smallest(lambda drop: cell_forecast(bounds, rate - drop, fewest, most).chance_of_failing, rate)
 
 
-def _lane_drop(lane: Standing) -> float | None:
+def _lane_drop(lane: LaneAssessment) -> float | None:
     befores = [before for before, now in lane.pairs.values() if before.runs and now.runs]
     if not any(before.passes for before in befores):
         return None
@@ -87,13 +87,13 @@ def _lane_drop(lane: Standing) -> float | None:
 
     def chance(drop: float) -> float:
         left = 1 - drop / recorded
-        pooled = lane_course(befores, [before.rate * left for before in befores], lane.rules, rounds)
+        pooled = lane_forecast(befores, [before.rate * left for before in befores], lane.rules, rounds)
         if pooled.chance_of_failing >= PROBABLY:
             return pooled.chance_of_failing
         # In a small lane a task's own check, which may take more trials, is the keener one.
         return 1 - math.prod(
-            (1 - cell_course(chart, round(rate * left, 2), fewest, most).chance_of_failing) ** cells
-            for (chart, rate, fewest, most), cells in checks.items()
+            (1 - cell_forecast(bounds, round(rate * left, 2), fewest, most).chance_of_failing) ** cells
+            for (bounds, rate, fewest, most), cells in checks.items()
         )
 
     return _smallest(chance, recorded)

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from canaryone.gate.compare import Comparison, Pair, Rates, compare
+from canaryone.gate.compare import Contrast, Pair, Rates, compare
 from canaryone.gate.intervals import student
-from canaryone.gate.model import Check
+from canaryone.gate.model import MetricName
 from canaryone.gate.rules import Rules
 
 FEARED_DROP = 0.15
@@ -20,19 +20,19 @@ FEARED_COST = math.log(1.2)
 FEARED_COST_LEVEL = 0.01
 
 
-class LaneState(NamedTuple):
+class PoolState(NamedTuple):
     rounds: int
     """The trials that every cell must have."""
-    failed: Check | None = None
-    warned: Check | None = None
+    failed: MetricName | None = None
+    warned: MetricName | None = None
     """A check that tripped, but that the policy does not let fail the run."""
-    comparison: Comparison | None = None
+    comparison: Contrast | None = None
     """At the latest look."""
 
 
-def assess_lane(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> LaneState:
+def assess_pool(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> PoolState:
     """Look after each complete round. Later trials go to the failing cells, and would bias the pool."""
-    state = LaneState(rules.fewest_runs)
+    state = PoolState(rules.fewest_runs)
     tried = [(before, now) for before, now in pairs if before.runs and now.runs]
     shortest = min((now.runs for _, now in tried), default=0)
     for look in rules.lane_looks:
@@ -42,19 +42,19 @@ def assess_lane(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> 
         comparison = _compare_pool(tuple((before, now.first(look.runs)) for before, now in tried))
         tripped = rules.tripped(comparison, look)
         if tripped and rules.is_fatal(tripped):
-            return LaneState(state.rounds, tripped, None, comparison)
+            return PoolState(state.rounds, tripped, None, comparison)
         warned = state.warned or tripped
         in_doubt = (warned != "pass_rate" and drop_in_doubt(comparison.rates, rules)) or (
             not warned and _cost_in_doubt(comparison, rules)
         )
-        state = LaneState(
+        state = PoolState(
             look.runs + 1 if in_doubt and not look.last else state.rounds, None, warned, comparison
         )
     return state
 
 
 @lru_cache(maxsize=512)
-def _compare_pool(pool: tuple[Pair, ...]) -> Comparison:
+def _compare_pool(pool: tuple[Pair, ...]) -> Contrast:
     # Only a cell that was given up is short of trials, and it counts for those that it has.
     return compare(pool, [now.runs for _, now in pool])
 
@@ -66,7 +66,7 @@ def drop_in_doubt(rates: Rates, rules: Rules) -> bool:
     return rates.drop(FEARED_DROP_Z).high > slack + FEARED_DROP or rates.drop(SUGGESTIVE_Z).low > slack
 
 
-def _cost_in_doubt(comparison: Comparison, rules: Rules) -> bool:
+def _cost_in_doubt(comparison: Contrast, rules: Rules) -> bool:
     if comparison.per_trial is None or not comparison.rates.before.rate:
         return False
     excess = comparison.per_trial.value - rules.tolerated

@@ -8,7 +8,7 @@ Cell = tuple[str, str]
 """A task's name and a lane's name."""
 
 Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
-Check = Literal["pass_rate", "cost"]
+MetricName = Literal["pass_rate", "cost"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ class Finding:
     """The verdict on a cell or a lane, with the figures to show beside it."""
 
     verdict: Verdict
-    check: Check | None
+    check: MetricName | None
     """The check that failed or warned."""
     before: Rate
     now: Rate

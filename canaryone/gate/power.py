@@ -20,7 +20,7 @@ _STRONG_BASELINE = 10
 
 
 @dataclass(frozen=True)
-class Change:
+class SimulatedRegression:
     """A regression in one task, or in every task of one lane. Each play picks which."""
 
     scope: Literal["task", "lane"]
@@ -35,23 +35,23 @@ class Change:
         return f"{who} costs {self.cost_ratio:g}× as much"
 
 
-CHANGES = (
-    Change("task", drop=1.0),
-    Change("task", drop=0.6),
-    Change("lane", drop=0.2),
-    Change("task", cost_ratio=3.0),
-    Change("lane", cost_ratio=1.5),
+REGRESSIONS = (
+    SimulatedRegression("task", drop=1.0),
+    SimulatedRegression("task", drop=0.6),
+    SimulatedRegression("lane", drop=0.2),
+    SimulatedRegression("task", cost_ratio=3.0),
+    SimulatedRegression("lane", cost_ratio=1.5),
 )
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PowerEstimate:
     """How `test` behaves on a baseline of one length. In each Rate, `passes` counts the plays that exit 1."""
 
     baseline_runs: int
     """Of the cell that has fewest."""
     false_alarms: Rate
-    caught: dict[Change, Rate]
+    caught: dict[SimulatedRegression, Rate]
     """Cost rises are left out if no cost is known, and everything if no task ever passed."""
     trials: float
     """Of a whole `test`, on average, when nothing has changed."""
@@ -60,7 +60,7 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class _Imitation:
+class _ResampledCell:
     """A cell that passes at a given rate, with the costs and scores of its recorded passes or failures."""
 
     rate: float
@@ -70,68 +70,68 @@ class _Imitation:
     def __call__(self, rng: Random) -> Outcome:
         return rng.choice(self.passes if rng.random() < self.rate else self.failures)
 
-    def after(self, change: Change) -> "_Imitation":
+    def after(self, change: SimulatedRegression) -> "_ResampledCell":
         passes, failures = (
             [replace(one, cost_usd=one.cost_usd and one.cost_usd * change.cost_ratio) for one in outcomes]
             for outcomes in (self.passes, self.failures)
         )
-        return _Imitation(max(0.0, self.rate - change.drop), passes, failures)
+        return _ResampledCell(max(0.0, self.rate - change.drop), passes, failures)
 
 
 def power(
     baseline: Outcomes, policy: Policy = DEFAULT_POLICY, *, seed: int = 0, plays: int | None = None
-) -> tuple[Outlook, Outlook]:
+) -> tuple[PowerEstimate, PowerEstimate]:
     """The outlook as recorded, and with twice the baseline runs (ten at least). No cell may be empty.
 
     Each play records a baseline anew, since a lucky baseline is where most false alarms come from.
     """
-    suite = _imitate(baseline)
+    suite = _resampled(baseline)
     plays = plays or max(_FEWEST_PLAYS, min(_MOST_PLAYS, _CELL_PLAYS // len(suite)))
     runs = {cell: len(outcomes) for cell, outcomes in baseline.items()}
     longer = max(_STRONG_BASELINE, 2 * min(runs.values()))
-    study = _Study(baseline, suite, policy, plays, Random(seed))
+    study = _PowerSimulation(baseline, suite, policy, plays, Random(seed))
     return study.outlook(runs), study.outlook({cell: max(count, longer) for cell, count in runs.items()})
 
 
-def _imitate(baseline: Outcomes) -> dict[Cell, _Imitation]:
+def _resampled(baseline: Outcomes) -> dict[Cell, _ResampledCell]:
     def like(cell: Cell, passed: bool) -> list[Outcome]:
         alike = [outcome for outcome in baseline[cell] if outcome.passed == passed]
         return alike or [replace(outcome, passed=passed) for outcome in baseline[cell]]
 
     return {
-        cell: _Imitation(rate, like(cell, True), like(cell, False))
+        cell: _ResampledCell(rate, like(cell, True), like(cell, False))
         for cells in by_lane(baseline).values()
         for cell, rate in likely_rates({cell: summarise(baseline[cell]) for cell in cells}).items()
     }
 
 
 @dataclass(frozen=True)
-class _Study:
+class _PowerSimulation:
     recorded: Outcomes
-    suite: Mapping[Cell, _Imitation]
+    suite: Mapping[Cell, _ResampledCell]
     policy: Policy
     plays: int
     rng: Random
 
-    def outlook(self, runs: Mapping[Cell, int]) -> Outlook:
+    def outlook(self, runs: Mapping[Cell, int]) -> PowerEstimate:
         baselines = [record(self.suite, runs, self.rng) for _ in range(self.plays)]
         tests = [play(b, self.suite, self.rng, self.policy) for b in baselines * _FALSE_ALARM_PLAYS]
         trials = {cell: fmean(len(current[cell]) for _, current in tests) for cell in self.suite}
         costs = {cell: summarise(outcomes).cost for cell, outcomes in self.recorded.items()}
         priced = all(cost.known for cost in costs.values())
-        return Outlook(
+        return PowerEstimate(
             baseline_runs=min(runs.values()),
             false_alarms=_share([decision.regressed for decision, _ in tests]),
             caught={
                 change: self._caught(change, victims, baselines)
-                for change in CHANGES
+                for change in REGRESSIONS
                 if (victims := self._victims(change))
             },
             trials=sum(trials.values()),
             cost_usd=sum(trials[cell] * cost.mean for cell, cost in costs.items()) if priced else None,
         )
 
-    def _victims(self, change: Change) -> list[list[Cell]]:
+    def _victims(self, change: SimulatedRegression) -> list[list[Cell]]:
         """The groups of cells that the change could befall."""
         cells = [
             cell
@@ -141,7 +141,7 @@ class _Study:
         return [[cell] for cell in cells] if change.scope == "task" else list(by_lane(cells).values())
 
     def _caught(
-        self, change: Change, victims: Sequence[Sequence[Cell]], baselines: Sequence[Outcomes]
+        self, change: SimulatedRegression, victims: Sequence[Sequence[Cell]], baselines: Sequence[Outcomes]
     ) -> Rate:
         changed = {cell: self.suite[cell].after(change) for group in victims for cell in group}
         failed = []

@@ -8,10 +8,10 @@ from canaryone.gate.intervals import SHOWN_LEVEL, LogEstimate, add_variances, di
 from canaryone.gate.model import Figures, Interval, Outcome
 from canaryone.gate.sample import JUDGE_FLOOR, shown_rate, summarise
 
-_Task = Sequence[Outcome]
+_TaskOutcomes = Sequence[Outcome]
 
 
-def figures(outcomes_by_task: Mapping[str, _Task]) -> Figures:
+def figures(outcomes_by_task: Mapping[str, _TaskOutcomes]) -> Figures:
     """Tasks weigh equally, however many trials each had. Those with none are left out."""
     tasks = [outcomes for outcomes in outcomes_by_task.values() if outcomes]
     rate = shown_rate(map(summarise, tasks))
@@ -54,7 +54,7 @@ def _off(value: float | None, mean: float | None) -> float:
 
 
 def _limits(
-    weighted: float, rate: Interval, tasks: Sequence[_Task], pulls: Sequence[Sequence[float]]
+    weighted: float, rate: Interval, tasks: Sequence[_TaskOutcomes], pulls: Sequence[Sequence[float]]
 ) -> Interval | None:
     """`pulls` are how far each trial's cost and score move the log of the result (the delta method)."""
     parts, pass_variance, together = [], 0.0, 0.0

@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import chain, count, takewhile
 from typing import NamedTuple
 
-from canaryone.gate.compare import Comparison, Rates
+from canaryone.gate.compare import Contrast, Rates
 from canaryone.gate.intervals import SHOWN_LEVEL, student, z_score
-from canaryone.gate.model import Check, Policy
+from canaryone.gate.model import MetricName, Policy
 
 FEWEST_ROUNDS = 2
 MOST_ROUNDS = 10
@@ -25,7 +25,7 @@ OFFSET_LEVEL = 0.05
 """How sure it must be, before the last look, that extra passes do not pay for dearer trials."""
 
 
-class Size(NamedTuple):
+class SuiteSize(NamedTuple):
     """What the levels are divided among, so that a larger suite raises no more false alarms."""
 
     lanes: int
@@ -49,7 +49,7 @@ class Rules:
     """A policy, spelled out for a suite of one size."""
 
     policy: Policy
-    size: Size
+    size: SuiteSize
     lane_looks: tuple[Look, ...]
     cell_looks: tuple[Look, ...]
 
@@ -69,7 +69,7 @@ class Rules:
     def dropped(self, rates: Rates, level: float) -> bool:
         return rates.drop(z_score(level), corrected=True).low > self.policy.slack
 
-    def dearer(self, comparison: Comparison, level: float, last: bool) -> bool:
+    def dearer(self, comparison: Contrast, level: float, last: bool) -> bool:
         """Whether weighted $/pass is past the tolerance, and not by chance."""
         per_trial = comparison.per_trial
         # Fewer passes also raise $/pass, but they are the other check's business.
@@ -83,16 +83,16 @@ class Rules:
             return False
         return per_pass.low > 0 or (enough and last)
 
-    def tripped(self, comparison: Comparison, look: Look) -> Check | None:
+    def tripped(self, comparison: Contrast, look: Look) -> MetricName | None:
         if self.dropped(comparison.rates, look.drop_level):
             return "pass_rate"
         return "cost" if self.dearer(comparison, look.cost_level, look.last) else None
 
-    def suggests(self, comparison: Comparison) -> Check | None:
+    def suggests(self, comparison: Contrast) -> MetricName | None:
         """The check, if any, that would trip at the level of the intervals that are shown."""
         return self.tripped(comparison, Look(0, SHOWN_LEVEL, SHOWN_LEVEL, last=False))
 
-    def is_fatal(self, check: Check) -> bool:
+    def is_fatal(self, check: MetricName) -> bool:
         """Whether a check that tripped fails the run, rather than warns. A collapse always does."""
         if self.policy.strictness == "normal":
             return check == "pass_rate" or self.policy.cost == "fail"
@@ -100,18 +100,18 @@ class Rules:
 
 
 @lru_cache(maxsize=256)
-def rules_for(policy: Policy, size: Size) -> Rules:
+def rules_for(policy: Policy, size: SuiteSize) -> Rules:
     return Rules(policy, size, _lane_looks(policy, size), _cell_looks(policy, size))
 
 
-def _lane_looks(policy: Policy, size: Size) -> tuple[Look, ...]:
+def _lane_looks(policy: Policy, size: SuiteSize) -> tuple[Look, ...]:
     """The level grows with the rounds: an early look can wait for the next, but the last one cannot."""
     last = policy.runs or min(MOST_ROUNDS, policy.max_runs)
     shares = {n: n / last / size.lanes for n in range(policy.runs or min(FEWEST_ROUNDS, last), last + 1)}
     return tuple(Look(n, LANE_DROP_LEVEL * s, LANE_COST_LEVEL * s, n == last) for n, s in shares.items())
 
 
-def _cell_looks(policy: Policy, size: Size) -> tuple[Look, ...]:
+def _cell_looks(policy: Policy, size: SuiteSize) -> tuple[Look, ...]:
     drop_level = CELL_DROP_LEVEL / (size.shaky_cells + SPARE_CELLS)
     cost_level = CELL_COST_LEVEL / (size.cells + SPARE_CELLS)
     last = Look(policy.runs or policy.max_runs, drop_level, cost_level, last=True)

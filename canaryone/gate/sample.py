@@ -15,8 +15,8 @@ CACHED_CELLS = 1 << 14
 JUDGE_FLOOR = 1.0
 """Cost is divided by the judge's score, so a score of 0 counts as this."""
 
-_Row = tuple[bool, float | None, float | None]
-_as_row = attrgetter("passed", "cost_usd", "judge")
+_OutcomeFields = tuple[bool, float | None, float | None]
+_fields = attrgetter("passed", "cost_usd", "judge")
 
 
 class Moments(NamedTuple):
@@ -67,16 +67,16 @@ EMPTY = Sample(0, 0, Moments(), Moments(), None)
 
 
 def summarise(outcomes: Iterable[Outcome]) -> Sample:
-    return _summarise(tuple(map(_as_row, outcomes)))
+    return _summarise(tuple(map(_fields, outcomes)))
 
 
 @lru_cache(maxsize=CACHED_CELLS)
-def _summarise(rows: tuple[_Row, ...]) -> Sample:
+def _summarise(rows: tuple[_OutcomeFields, ...]) -> Sample:
     return reduce(_extend, rows, EMPTY)
 
 
 @lru_cache(maxsize=4 * CACHED_CELLS)
-def _extend(sample: Sample, row: _Row) -> Sample:
+def _extend(sample: Sample, row: _OutcomeFields) -> Sample:
     """Cached so that a longer sample shares its beginning, and all that was worked out from it."""
     passed, cost, judge = row
     score = None if judge is None else max(judge, JUDGE_FLOOR)

@@ -6,17 +6,17 @@ from random import Random
 from canaryone.gate.decision import decide
 from canaryone.gate.model import DEFAULT_POLICY, Cell, Decision, Outcome, Outcomes, Policy
 
-Trial = Callable[[Random], Outcome]
-Suite = Mapping[Cell, Trial]
+SimulatedCell = Callable[[Random], Outcome]
+SimulatedSuite = Mapping[Cell, SimulatedCell]
 
 
-def record(suite: Suite, runs: Mapping[Cell, int], rng: Random) -> Outcomes:
+def record(suite: SimulatedSuite, runs: Mapping[Cell, int], rng: Random) -> Outcomes:
     return {cell: [trial(rng) for _ in range(runs[cell])] for cell, trial in suite.items()}
 
 
 def play(
     baseline: Outcomes,
-    suite: Suite,
+    suite: SimulatedSuite,
     rng: Random,
     policy: Policy = DEFAULT_POLICY,
     *,

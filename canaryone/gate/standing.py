@@ -10,24 +10,24 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from canaryone.gate.cell import assess_cell, chart_for, compare_cell
-from canaryone.gate.compare import Count, Pair, pool_rates
-from canaryone.gate.lane import assess_lane
-from canaryone.gate.model import Cell, Check, Outcomes, Policy, Verdict
-from canaryone.gate.rules import Rules, Size, rules_for
+from canaryone.gate.cell import assess_cell, bounds_for, compare_cell
+from canaryone.gate.compare import ExpectedPasses, Pair, pool_rates
+from canaryone.gate.lane import assess_pool
+from canaryone.gate.model import Cell, MetricName, Outcomes, Policy, Verdict
+from canaryone.gate.rules import Rules, SuiteSize, rules_for
 from canaryone.gate.sample import summarise
 
-Ruling = tuple[Verdict, Check | None]
+Ruling = tuple[Verdict, MetricName | None]
 
 
-class Standing:
+class LaneAssessment:
     def __init__(self, pairs: Mapping[Cell, Pair], given_up: Collection[Cell], rules: Rules) -> None:
         self.pairs = pairs
         self.rules = rules
         self.live = {cell: now.runs for cell, (_, now) in pairs.items() if cell not in given_up}
         self.cells = {cell: assess_cell(before, now, rules) for cell, (before, now) in pairs.items()}
         self.complete_rounds = min(self.live.values() or [max(now.runs for _, now in pairs.values())])
-        self.pooled = assess_lane(pairs.values(), self.complete_rounds, rules)
+        self.pooled = assess_pool(pairs.values(), self.complete_rounds, rules)
         self.more = self._requests()
 
     def target(self, cell: Cell) -> int:
@@ -76,7 +76,9 @@ class Standing:
             return ruling
         # The word is about the baseline, so a cap on this run's trials does not earn it.
         usual = rules_for(Policy(slack=self.rules.policy.slack), self.rules.size)
-        can_fail = any(chart_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual))
+        can_fail = any(
+            bounds_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual)
+        )
         return "pass" if can_fail else "flaky", None
 
     def _complaint(self, cell: Cell) -> Ruling | None:
@@ -108,12 +110,12 @@ class Standing:
 
     def _pool_can_fail(self) -> bool:
         last = self.rules.lane_looks[-1]
-        nothing = [(before, Count(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
+        nothing = [(before, ExpectedPasses(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
         return bool(nothing) and self.rules.dropped(
             pool_rates(nothing, [1.0] * len(nothing)), last.drop_level
         )
 
-    def _warning(self, check: Check) -> Ruling:
+    def _warning(self, check: MetricName) -> Ruling:
         if self.rules.policy.strictness != "strict":
             return "warn", check
         # A further round could still clear it, and a failure is never taken back.
@@ -127,14 +129,16 @@ def by_lane(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
     return lanes
 
 
-def standings(
+def assess_lanes(
     baseline: Outcomes, current: Outcomes, policy: Policy, given_up: Collection[Cell] = ()
-) -> dict[str, Standing]:
+) -> dict[str, LaneAssessment]:
     pairs = {cell: (summarise(before), summarise(current.get(cell, ()))) for cell, before in baseline.items()}
     lanes = by_lane(baseline)
-    size = Size(len(lanes), len(pairs), round(math.fsum(before.shakiness for before, _ in pairs.values())))
+    size = SuiteSize(
+        len(lanes), len(pairs), round(math.fsum(before.shakiness for before, _ in pairs.values()))
+    )
     given_up = frozenset(given_up)
     return {
-        lane: Standing({cell: pairs[cell] for cell in cells}, given_up, rules_for(policy, size))
+        lane: LaneAssessment({cell: pairs[cell] for cell in cells}, given_up, rules_for(policy, size))
         for lane, cells in lanes.items()
     }

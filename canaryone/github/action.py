@@ -18,7 +18,7 @@ from canaryone.config import suite as config
 from canaryone.errors import CanaryError, Exit, UsageError
 from canaryone.github.event import pull_request
 from canaryone.github.inputs import Inputs
-from canaryone.github.publish import notice_of, notice_without_run, publish
+from canaryone.github.publish import notice_without_run, publication_of, publish
 from canaryone.record import Record
 from canaryone.report import words
 from canaryone.report.result import load_result
@@ -28,7 +28,7 @@ from canaryone.store.run_folder import RunFolder
 _TITLES = {"not-run": "canaryone: not run", "error": "canaryone could not run"}
 
 
-class State(Record):
+class GateStepResult(Record):
     """What the gate's step hands to the step that publishes."""
 
     exit_code: int
@@ -74,7 +74,7 @@ def gate() -> None:
             )
         state = _not_run(inputs) or _test(inputs)
     except CanaryError as error:
-        state = State(exit_code=error.exit_code, problem=str(error))
+        state = GateStepResult(exit_code=error.exit_code, problem=str(error))
     state.config = name
     state.comment = inputs.comment == "true" and not inputs.shard
     scratch = Path(os.environ["RUNNER_TEMP"])
@@ -88,16 +88,16 @@ def gate() -> None:
 
 @steps.command("publish")
 def publish_state() -> None:
-    state = State.model_validate_json(Path(os.environ["STATE"]).read_bytes())
+    state = GateStepResult.model_validate_json(Path(os.environ["STATE"]).read_bytes())
     if state.run_dir:
-        notice = notice_of(load_result(RunFolder(Path(state.run_dir))))
+        notice = publication_of(load_result(RunFolder(Path(state.run_dir))))
     else:
         level: Literal["error", "warning"] = "error" if state.exit_code else "warning"
         notice = notice_without_run(state.config, _TITLES[state.verdict], state.problem, level)
     publish(notice, comment=state.comment, report_url=os.environ.get("REPORT_URL"))
 
 
-def _not_run(inputs: Inputs) -> State | None:
+def _not_run(inputs: Inputs) -> GateStepResult | None:
     request = pull_request()
     if not (request and request.outsider):
         return None
@@ -107,7 +107,7 @@ def _not_run(inputs: Inputs) -> State | None:
     suite = config.load(Path(inputs.config) if inputs.config else None)
     if not (missing := keyless(suite, Options("test", lanes=lanes, tags=tags))):
         return None
-    return State(
+    return GateStepResult(
         exit_code=Exit.OK if inputs.fork == "skip" else Exit.CANNOT_RUN,
         verdict="not-run",
         problem=f"Nothing was tested: this pull request gets no secrets, so {words.listing(missing)} "
@@ -115,7 +115,7 @@ def _not_run(inputs: Inputs) -> State | None:
     )
 
 
-def _test(inputs: Inputs) -> State:
+def _test(inputs: Inputs) -> GateStepResult:
     arguments = inputs.arguments()
     # Shards that were refused leave nothing to download. The merge must get far enough to say why.
     for folder in inputs.shard_folders:
@@ -133,11 +133,11 @@ def _test(inputs: Inputs) -> State:
         if process.returncode == Exit.USAGE:
             raise UsageError("An input is not valid. The log of the step `Run the gate` names it.")
         code = process.returncode if process.returncode > Exit.REGRESSION else Exit.BUG
-        return State(
+        return GateStepResult(
             exit_code=code, problem=f"It ended with exit {process.returncode} and no result. See the log."
         )
     result: dict[str, Any] = json.loads(printed)
-    return State(
+    return GateStepResult(
         exit_code=process.returncode, run_dir=result["run_dir"], problem="\n".join(result["problems"])
     )
 

@@ -13,7 +13,7 @@ from canaryone.workspace.checkout import Checkout
 ACCEPT_LABEL = "canaryone-accept"
 
 
-class _Repository(Record):
+class _GitHubRepository(Record):
     full_name: str | None = None
     fork: bool = False
 
@@ -21,11 +21,11 @@ class _Repository(Record):
 class _Branch(Record):
     sha: str = ""
     ref: str = ""
-    repo: _Repository | None = Field(default_factory=_Repository)
+    repo: _GitHubRepository | None = Field(default_factory=_GitHubRepository)
     """Null once a fork has been deleted."""
 
 
-class _Label(Record):
+class _PullRequestLabel(Record):
     name: str
 
 
@@ -33,7 +33,7 @@ class PullRequest(Record):
     number: int = 0
     base: _Branch = Field(default_factory=_Branch)
     head: _Branch = Field(default_factory=_Branch)
-    labels: list[_Label] = []
+    labels: list[_PullRequestLabel] = []
 
     @property
     def accepted(self) -> bool:
@@ -52,7 +52,7 @@ class PullRequest(Record):
         return merged[0] if merged[1:] == [self.head.sha] else self.base.sha or f"origin/{self.base.ref}"
 
 
-class _Event(Record):
+class _WorkflowEvent(Record):
     number: int = 0
     pull_request: PullRequest | None = None
 
@@ -61,7 +61,7 @@ def pull_request() -> PullRequest | None:
     if not (path := os.environ.get("GITHUB_EVENT_PATH")):
         return None
     try:
-        event = _Event.model_validate_json(Path(path).read_bytes())
+        event = _WorkflowEvent.model_validate_json(Path(path).read_bytes())
     except (OSError, ValidationError):
         raise CannotRun(f"{path} is not a GitHub event. Check GITHUB_EVENT_PATH.") from None
     if request := event.pull_request:

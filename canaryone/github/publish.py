@@ -24,7 +24,7 @@ _MOST_LINES = 12
 
 
 @dataclass(frozen=True)
-class Notice:
+class Publication:
     config: str
     markdown: Callable[[int], str]
     """Given a limit in bytes."""
@@ -32,22 +32,24 @@ class Notice:
     advice: str = ""
 
 
-def notice_of(result: Result) -> Notice:
+def publication_of(result: Result) -> Publication:
     advice = ""
     if result.verdict == "fail" and result.baseline_ref:
         advice = f"Intended? Run `canaryone record`, commit the snapshot, and add the label `{ACCEPT_LABEL}`."
-    return Notice(
+    return Publication(
         result.config, partial(render_markdown, result), list(annotations.of_result(result)), advice
     )
 
 
-def notice_without_run(config: str, title: str, problem: str, level: Level = "error") -> Notice:
+def notice_without_run(config: str, title: str, problem: str, level: Level = "error") -> Publication:
     lines = [f"- {prose(line, 1000)}" for line in problem.splitlines()[:_MOST_LINES] if line.strip()]
     text = "\n".join([f"### ⏸️ {title}", "", *lines, ""])
-    return Notice(config, lambda limit: text, list(annotations.of_problem(level, title, problem, config)))
+    return Publication(
+        config, lambda limit: text, list(annotations.of_problem(level, title, problem, config))
+    )
 
 
-def publish(notice: Notice, *, comment: bool = True, report_url: str | None = None) -> None:
+def publish(notice: Publication, *, comment: bool = True, report_url: str | None = None) -> None:
     """A comment that cannot be written is a warning: it must never change the verdict."""
     for command in annotations.commands(notice.annotations):
         click.echo(command)
@@ -62,7 +64,7 @@ def publish(notice: Notice, *, comment: bool = True, report_url: str | None = No
         click.echo(Annotation("warning", "canaryone could not comment", [problem]).command())
 
 
-def _comment(notice: Notice, footer: str) -> str | None:
+def _comment(notice: Publication, footer: str) -> str | None:
     try:
         request = pull_request()
     except CannotRun as error:

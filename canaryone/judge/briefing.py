@@ -49,7 +49,7 @@ _MARK_LENGTH = 12
 
 
 @dataclass(frozen=True)
-class Evidence:
+class JudgeInput:
     task_text: str
     kind: str
     transcript: Transcript
@@ -68,7 +68,7 @@ class _Piece(NamedTuple):
         return _MARK_LENGTH + len(self.label) + len(self.text) + 5
 
 
-def briefing(evidence: Evidence, room: int) -> list[Json]:
+def judge_messages(evidence: JudgeInput, room: int) -> list[Json]:
     """Chat messages whose record takes about `room` characters at most."""
     what = "the command that made these calls" if evidence.kind == "run" else "task"
     task = _Piece(what, _cut(evidence.task_text, room * _TASK_SHARE))
@@ -84,7 +84,7 @@ def briefing(evidence: Evidence, room: int) -> list[Json]:
     return [{"role": "system", "content": RUBRIC}, {"role": "user", "content": text}]
 
 
-def _checks(evidence: Evidence) -> Iterator[_Piece]:
+def _checks(evidence: JudgeInput) -> Iterator[_Piece]:
     for description, passed, output in evidence.checks:
         yield _Piece(f"verifier {'passed' if passed else 'failed'}", f"{description}\n{output}".strip())
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from canaryone.judge.score import FULL, Part
+from canaryone.judge.score import FULL_POINTS, ScorePart
 from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
 
 _FOR_NO_REPEATS = 15
-_FOR_PACE = FULL - _FOR_NO_REPEATS
+_FOR_PACE = FULL_POINTS - _FOR_NO_REPEATS
 # Good work has dead ends, so it may take this many times its useful replies before pace costs anything.
 _PACE_ALLOWANCE = 1.5
 # The replies that a task can need, set high: a conversation's own, and more for each request and each change.
@@ -26,21 +26,21 @@ def narrated(transcript: Transcript) -> bool:
     return offered and not any(reply.tool_uses for reply in transcript.replies())
 
 
-def action(transcript: Transcript) -> Part:
+def action(transcript: Transcript) -> ScorePart:
     if narrated(transcript):
         names = list(dict.fromkeys(name for thread in transcript.threads for name in thread.tools))
         listed = ", ".join([*names[:5], "..."] if len(names) > 5 else names)
-        return Part(
+        return ScorePart(
             points=0, evidence=f"Was offered {_count(len(names), 'tool')} ({listed}) and called none."
         )
     acted = [reply for reply in transcript.replies() if reply.tool_uses]
     if not acted:
-        return Part(points=FULL, evidence="No tools were offered.")
+        return ScorePart(points=FULL_POINTS, evidence="No tools were offered.")
     talked = sum(_only_talked(thread) for thread in transcript.threads if thread.tools)
     calls = _count(sum(len(reply.tool_uses) for reply in acted), "tool call")
     rest = f"; {talked} more only talked where a tool was on offer" if talked else ""
-    return Part(
-        points=round(FULL * len(acted) / (len(acted) + talked), 1),
+    return ScorePart(
+        points=round(FULL_POINTS * len(acted) / (len(acted) + talked), 1),
         evidence=f"Made {calls} in {_count(len(acted), 'reply', 'replies')}{rest}.",
     )
 
@@ -56,7 +56,7 @@ def _only_talked(thread: Thread) -> int:
 
 
 @dataclass
-class _Progress:
+class _UsefulReplies:
     """Follows one thread. Running the tests again after an edit is no repeat, even with the same result."""
 
     useful: int = 0
@@ -93,12 +93,12 @@ def _canonical(arguments: str) -> Hashable:
         return arguments
 
 
-def efficiency(transcript: Transcript, diff: str = "") -> Part:
+def efficiency(transcript: Transcript, diff: str = "") -> ScorePart:
     repeats: Counter[str] = Counter()
     useful = excess = 0
     hunks = diff.count("\n@@ ")
     for thread in transcript.threads:
-        progress = _Progress()
+        progress = _UsefulReplies()
         for reply in thread.replies():
             progress.follow(reply)
         repeats += progress.repeats
@@ -118,7 +118,7 @@ def efficiency(transcript: Transcript, diff: str = "") -> Part:
         )
     elif calls:
         evidence.append("no tool call was repeated")
-    return Part(points=round(points, 1), evidence="; ".join(evidence) + ".")
+    return ScorePart(points=round(points, 1), evidence="; ".join(evidence) + ".")
 
 
 def _need(thread: Thread, hunks: int) -> int:

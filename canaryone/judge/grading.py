@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from canaryone.judge import computed
-from canaryone.judge.briefing import Evidence, briefing
-from canaryone.judge.opinion import Junk, read_opinion
-from canaryone.judge.score import Part, Score
+from canaryone.judge.briefing import JudgeInput, judge_messages
+from canaryone.judge.opinion import UnusableOpinion, read_opinion
+from canaryone.judge.score import Score, ScorePart
 from canaryone.wire.model import Json, Reply
 
 ATTEMPTS = 3
-ROOM = 60_000
+MAX_CHARACTERS = 60_000
 """Characters of record, about 20,000 tokens."""
 MAX_TOKENS = 8192
 """The scores take under 200; the rest is for a model that reasons first."""
@@ -24,7 +24,7 @@ class Unjudged(Exception):
     """There is no score, which is not a score of 0. The message says why."""
 
 
-async def grade(evidence: Evidence, ask: Ask) -> Score:
+async def grade(evidence: JudgeInput, ask: Ask) -> Score:
     """`ask` sends an OpenAI Chat body to the judge model. What it raises passes through."""
     transcript = evidence.transcript
     if not any(transcript.replies()):
@@ -41,10 +41,10 @@ async def grade(evidence: Evidence, ask: Ask) -> Score:
     )
 
 
-async def _opinion(evidence: Evidence, ask: Ask) -> tuple[Part, Part]:
-    room, max_tokens, reminder, problem = ROOM, MAX_TOKENS, "", ""
+async def _opinion(evidence: JudgeInput, ask: Ask) -> tuple[ScorePart, ScorePart]:
+    room, max_tokens, reminder, problem = MAX_CHARACTERS, MAX_TOKENS, "", ""
     for _ in range(ATTEMPTS):
-        messages = await asyncio.to_thread(briefing, evidence, room)
+        messages = await asyncio.to_thread(judge_messages, evidence, room)
         messages[-1]["content"] += reminder
         # No temperature: reasoning models refuse one. The judge's `params` can set it.
         reply = await ask({"messages": messages, "max_tokens": max_tokens})
@@ -60,7 +60,7 @@ async def _opinion(evidence: Evidence, ask: Ask) -> tuple[Part, Part]:
         else:
             try:
                 return read_opinion(reply.text)
-            except Junk as junk:
+            except UnusableOpinion as junk:
                 problem = f"the judge's reply could not be used in {ATTEMPTS} tries: {junk}"
                 reminder = f"\nYour last reply could not be used: {junk}."
     raise Unjudged(problem)

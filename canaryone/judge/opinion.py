@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from canaryone.judge.score import FULL, Part
+from canaryone.judge.score import FULL_POINTS, ScorePart
 
 # The scores come last, and this bounds the search through a runaway reply.
 _SEARCHED = 20_000
@@ -12,11 +12,11 @@ _MAX_REASON = 1000
 _SENTENCES = re.compile(r"\s*Grounding:(.+?)Verification:(.+)", re.DOTALL | re.IGNORECASE)
 
 
-class Junk(ValueError):
+class UnusableOpinion(ValueError):
     """The reply holds no usable scores."""
 
 
-def read_opinion(text: str) -> tuple[Part, Part]:
+def read_opinion(text: str) -> tuple[ScorePart, ScorePart]:
     """Grounding and verification. The JSON may sit in a code fence or in prose."""
     opinion = _last_opinion(text[-_SEARCHED:])
     reason = str(opinion.get("reason") or "The judge gave no reason.")[:_MAX_REASON]
@@ -39,13 +39,13 @@ def _last_opinion(text: str) -> dict[str, Any]:
         if "grounding" in value or "verification" in value:
             found, end = value, after
     if found is None:
-        raise Junk("it held no JSON object with the scores")
+        raise UnusableOpinion("it held no JSON object with the scores")
     return dict(found)
 
 
-def _part(opinion: dict[str, Any], name: str, evidence: str) -> Part:
+def _part(opinion: dict[str, Any], name: str, evidence: str) -> ScorePart:
     # Through text, so that "20" is read and `true` is not.
     number = str(opinion.get(name))
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", number) or float(number) > FULL:
-        raise Junk(f"`{name}` was not a number from 0 to {FULL}")
-    return Part(points=float(number), evidence=evidence.strip())
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", number) or float(number) > FULL_POINTS:
+        raise UnusableOpinion(f"`{name}` was not a number from 0 to {FULL_POINTS}")
+    return ScorePart(points=float(number), evidence=evidence.strip())

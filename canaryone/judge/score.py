@@ -2,20 +2,20 @@
 
 from canaryone.record import Record
 
-FULL = 25
+FULL_POINTS = 25
 WARN_BELOW = 50
 
 
-class Part(Record):
+class ScorePart(Record):
     points: float
     evidence: str
 
 
 class Score(Record):
-    action: Part
-    grounding: Part
-    verification: Part
-    efficiency: Part
+    action: ScorePart
+    grounding: ScorePart
+    verification: ScorePart
+    efficiency: ScorePart
     narrated: bool = False
     """Tools were offered and none was called."""
 

@@ -13,7 +13,7 @@ from canaryone.wire.model import Json, Reply
 Exchange = tuple[str, Json, Reply]
 """The client's protocol, the body that it sent, and what it got back."""
 
-Origin = Literal["new", "retry", "branch", "compaction"]
+ThreadOrigin = Literal["new", "retry", "branch", "compaction"]
 
 
 class ToolUse(Record):
@@ -40,7 +40,7 @@ class Turn(Record):
 class Thread(Record):
     """One line of conversation. A subagent has its own."""
 
-    origin: Origin = "new"
+    origin: ThreadOrigin = "new"
     """`retry` asked an answered question again, `branch` went on from an earlier turn in another way, and
     `compaction` went on with a rewritten history."""
     parent: int | None = None
@@ -72,9 +72,9 @@ class Transcript(Record):
 
 def build_transcript(exchanges: Iterable[Exchange]) -> Transcript:
     """Blocking. Holds one request at a time, so `exchanges` may be read lazily from disk."""
-    from canaryone.judge.weaver import Weaver
+    from canaryone.judge.transcript_builder import TranscriptBuilder
 
-    weaver = Weaver()
+    builder = TranscriptBuilder()
     for number, exchange in enumerate(exchanges):
-        weaver.add(number, *exchange)
-    return weaver.transcript
+        builder.add(number, *exchange)
+    return builder.transcript

@@ -17,55 +17,55 @@ _PLACEHOLDER = re.compile(r"(\{\{(?:prompt|workdir)\}\})")
 _READY_WITHIN = "30s"
 
 
-class _Part(BaseModel):
+class _CanaryfileSection(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
 
-class _Agent(_Part):
+class _CanaryfileAgent(_CanaryfileSection):
     adapter: Literal["claude-code", "codex", "custom"]
     model: str | None = None
     timeout: str = "300s"
     command: str | None = None
 
 
-class _Defaults(_Part):
+class _CanaryfileDefaults(_CanaryfileSection):
     runs: int = 5
     budget: Annotated[float, Field(ge=0)] = 0.5
 
 
-class _Stats(_Part):
+class _CanaryfileStats(_CanaryfileSection):
     slack: float | None = None
     cost_multiplier: Annotated[float, Field(ge=1)] = Field(1.5, alias="costMultiplier")
 
 
-class _Step(_Part):
+class _CanaryfileCheck(_CanaryfileSection):
     run: str
 
 
-class _Task(_Part):
+class _CanaryfileTask(_CanaryfileSection):
     name: str
     prompt: str
     setup: str | None = None
     services: list[str] = []
-    verify: list[_Step]
+    verify: list[_CanaryfileCheck]
     runs: int | None = None
     budget: Annotated[float, Field(ge=0)] | None = None
     tags: list[str] = []
 
 
-class _Service(_Part):
+class _CanaryfileService(_CanaryfileSection):
     start: str
     ready: str
     stop: str | None = None
 
 
-class _Canaryfile(_Part):
+class _Canaryfile(_CanaryfileSection):
     version: Annotated[int, Field(ge=1, le=1)]
-    agent: _Agent
-    defaults: _Defaults = _Defaults()
-    stats: _Stats = _Stats()
-    tasks: list[_Task]
-    services: dict[str, _Service] = {}
+    agent: _CanaryfileAgent
+    defaults: _CanaryfileDefaults = _CanaryfileDefaults()
+    stats: _CanaryfileStats = _CanaryfileStats()
+    tasks: list[_CanaryfileTask]
+    services: dict[str, _CanaryfileService] = {}
 
 
 def convert(path: Path, lanes: dict[str, dict[str, Any]]) -> Draft:
@@ -103,7 +103,7 @@ def _present(**values: Any) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value not in (None, [])}
 
 
-def _model(agent: _Agent) -> str | None:
+def _model(agent: _CanaryfileAgent) -> str | None:
     return None if agent.model == "default" or agent.adapter == "custom" else agent.model
 
 
@@ -123,20 +123,20 @@ def _shell_line(template: str) -> str:
     return " ".join("".join(_PLACEHOLDERS.get(part) or shlex.quote(part) for part in word) for word in words)
 
 
-def _task(task: _Task, keep_budgets: bool) -> dict[str, Any]:
-    values = _present(**task.model_dump(include=set(_Task.model_fields)))
+def _task(task: _CanaryfileTask, keep_budgets: bool) -> dict[str, Any]:
+    values = _present(**task.model_dump(include=set(_CanaryfileTask.model_fields)))
     values["verify"] = [{"run": step.run} for step in task.verify]
     if not (keep_budgets and task.budget):
         values.pop("budget", None)
     return values
 
 
-def _service(service: _Service) -> dict[str, Any]:
+def _service(service: _CanaryfileService) -> dict[str, Any]:
     return _present(start=service.start, ready=service.ready, stop=service.stop, timeout=_READY_WITHIN)
 
 
 def _unknown_keys(value: object, prefix: str = "") -> list[str]:
-    if isinstance(value, _Part):
+    if isinstance(value, _CanaryfileSection):
         known = {name: getattr(value, name) for name in type(value).model_fields}
         return [prefix + key for key in value.model_extra or ()] + _unknown_keys(known, prefix)
     if isinstance(value, list):

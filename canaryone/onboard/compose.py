@@ -11,7 +11,7 @@ from canaryone.config.keys import Keys
 from canaryone.errors import UsageError
 from canaryone.onboard import lanes
 from canaryone.onboard.draft import Draft, DraftTask, unique_name
-from canaryone.onboard.lanes import Choice
+from canaryone.onboard.lanes import LaneChoice
 from canaryone.onboard.scan.context import context_for
 from canaryone.onboard.scan.findings import FoundTest, Scan
 from canaryone.onboard.scan.toolchain import prepare_command, recipe_for
@@ -30,16 +30,16 @@ def installed_agent(scan: Scan) -> str | None:
     return next(installed, None) if scan.in_git else None
 
 
-def suggested_lane(scan: Scan, tests: list[FoundTest], keys: Keys) -> Choice:
+def suggested_lane(scan: Scan, tests: list[FoundTest], keys: Keys) -> LaneChoice:
     if tests:
-        return Choice(lanes.route_for_tests(tests, keys))
-    return Choice("native") if installed_agent(scan) else lanes.small_model(keys)
+        return LaneChoice(lanes.route_for_tests(tests, keys))
+    return LaneChoice("native") if installed_agent(scan) else lanes.small_model(keys)
 
 
 def compose(
     scan: Scan,
     tests: list[FoundTest],
-    choices: Sequence[Choice],
+    choices: Sequence[LaneChoice],
     keys: Keys,
     path: Path,
     summaries: Mapping[str, str],
@@ -99,7 +99,7 @@ def _task_names(paths: list[str]) -> list[str]:
     return list(names)
 
 
-def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice]:
+def _add_starter(draft: Draft, scan: Scan, choices: list[LaneChoice]) -> list[LaneChoice]:
     """Returns the lanes, each with a model if the starter needs one."""
     agent, native = installed_agent(scan), any(choice.route == "native" for choice in choices)
     if native and not agent:
@@ -122,9 +122,9 @@ def _add_starter(draft: Draft, scan: Scan, choices: list[Choice]) -> list[Choice
     return choices
 
 
-def _with_model(choice: Choice) -> Choice:
+def _with_model(choice: LaneChoice) -> LaneChoice:
     if model := choice.model or lanes.SMALL_MODELS.get(choice.route):
-        return Choice(choice.route, model)
+        return LaneChoice(choice.route, model)
     raise UsageError(
         "No test that calls a model could be used, and the example task needs a model. "
         "Name one with the lane, as in ROUTE=MODEL."

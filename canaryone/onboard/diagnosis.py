@@ -5,7 +5,7 @@ from typing import Literal
 
 from canaryone.errors import Exit
 
-LOOKS = {"ok": ("✓", "green"), "warn": ("⚠", "yellow"), "fail": ("✗", "red")}
+STATE_STYLES = {"ok": ("✓", "green"), "warn": ("⚠", "yellow"), "fail": ("✗", "red")}
 """The sign and colour of each state."""
 
 

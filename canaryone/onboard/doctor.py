@@ -18,7 +18,7 @@ from canaryone.providers import routes
 from canaryone.providers.target import Target
 from canaryone.report import words
 from canaryone.runner.interrupts import run_interruptibly
-from canaryone.runner.planning.environment import child_environment
+from canaryone.runner.planning.environment import child_variables
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
 from canaryone.runner.planning.selection import listed
@@ -102,7 +102,7 @@ def _agents(suite: Suite, keys: Keys) -> Iterator[Diagnosis]:
     }
     for agent in agents.values():
         try:
-            identity = driver_for(agent).identify(child_environment(suite, keys), suite.folder)
+            identity = driver_for(agent).identify(child_variables(suite, keys), suite.folder)
         except CanaryError as error:
             yield _failed("agents", error)
         else:

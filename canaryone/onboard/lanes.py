@@ -23,13 +23,13 @@ SMALL_MODELS = {
 }
 
 
-class Choice(NamedTuple):
+class LaneChoice(NamedTuple):
     route: str
     """A route, or a base URL."""
     model: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Choice":
+    def parse(cls, text: str) -> "LaneChoice":
         route, equals, model = (part.strip() for part in text.partition("="))
         if not route or (equals and not model) or "?" in route:
             raise UsageError(
@@ -56,7 +56,7 @@ class Choice(NamedTuple):
         return f"{self.model.rpartition('/')[2]}-{place}" if self.model and self.route != "sim" else place
 
 
-def named(choices: Iterable[Choice]) -> dict[str, dict[str, str]]:
+def named(choices: Iterable[LaneChoice]) -> dict[str, dict[str, str]]:
     lanes: dict[str, dict[str, str]] = {}
     for choice in dict.fromkeys(choices):
         lanes[unique_name(choice.name, lanes)] = choice.values
@@ -74,19 +74,19 @@ def route_for_tests(tests: list[FoundTest], keys: Keys) -> str:
     return next((route for route in preferred if route in available), preferred[0])
 
 
-def small_model(keys: Keys) -> Choice:
+def small_model(keys: Keys) -> LaneChoice:
     available = configured(keys)
     route = next((route for route in SMALL_MODELS if route in available), "openrouter")
-    return Choice(route, SMALL_MODELS[route])
+    return LaneChoice(route, SMALL_MODELS[route])
 
 
-def judge_for(choices: Iterable[Choice], keys: Keys) -> Choice | None:
+def judge_for(choices: Iterable[LaneChoice], keys: Keys) -> LaneChoice | None:
     """Only at a provider that a lane already sends the same text to."""
     used = {
         choice.route if choice.route in PROVIDERS else choice.route.partition(":")[0] for choice in choices
     }
     usable = used.intersection(configured(keys))
-    return next((Choice(route, model) for route, model in SMALL_MODELS.items() if route in usable), None)
+    return next((LaneChoice(route, model) for route, model in SMALL_MODELS.items() if route in usable), None)
 
 
 def metered_lanes(suite: Suite) -> dict[str, Lane]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from canaryone.config.keys import MASK, Keys, Masker
 from canaryone.errors import CannotRun, UsageError
 from canaryone.onboard.draft import Draft, DraftTask
-from canaryone.onboard.lanes import Choice, named
+from canaryone.onboard.lanes import LaneChoice, named
 from canaryone.onboard.scan.context import modules_behind
 from canaryone.onboard.scan.findings import Scan
 from canaryone.providers import routes
@@ -43,7 +43,7 @@ _LOOKS_SECRET = re.compile(
 
 
 @dataclass(frozen=True)
-class Summaries:
+class Descriptions:
     tests: dict[str, str] = field(default_factory=dict)
     plumbing: str | None = None
 
@@ -55,10 +55,12 @@ class _Question:
     cache: Path
 
 
-class Reader:
+class Summarizer:
     """Making one sends nothing."""
 
-    def __init__(self, scan: Scan, choice: Choice, config: Path, keys: Keys, rescan: bool = False) -> None:
+    def __init__(
+        self, scan: Scan, choice: LaneChoice, config: Path, keys: Keys, rescan: bool = False
+    ) -> None:
         if not choice.model or choice.route == "native":
             raise UsageError(
                 "Name the model that writes the summaries as ROUTE=MODEL, on any route but native."
@@ -89,12 +91,12 @@ class Reader:
             f"to {self.lane.model} at {provider or route}, with keys masked?"
         )
 
-    async def read(self) -> Summaries:
+    async def read(self) -> Descriptions:
         if self._unanswered:
             await self._ask_all()
         answers = {path: each.cache.read_text("utf-8") for path, each in self._questions.items()}
         plumbing = words.safe(answers.pop(_PLUMBING, ""), _LONGEST_PLUMBING)
-        return Summaries(
+        return Descriptions(
             {path: words.safe(text, _LONGEST_SUMMARY) for path, text in answers.items()}, plumbing or None
         )
 

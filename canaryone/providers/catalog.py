@@ -36,18 +36,20 @@ MODELS_WITH_HOSTS = 8
 
 
 @dataclass
-class Found:
+class SearchResult:
     offers: list[Offer] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Why a provider's catalog is missing or old."""
 
 
-def search(words: Iterable[str], keys: Keys, lanes: Iterable[Lane] = (), refresh: bool = False) -> Found:
+def search(
+    words: Iterable[str], keys: Keys, lanes: Iterable[Lane] = (), refresh: bool = False
+) -> SearchResult:
     """Every route and host whose model's name holds all the words, the closest names first.
 
     Searched: the providers of `lanes`, those with a key and, if there are none, the public catalogs.
     """
-    found, wanted = Found(), [_squeezed(word) for word in words]
+    found, wanted = SearchResult(), [_squeezed(word) for word in words]
     with ThreadPoolExecutor(16) as pool:
         targets = _searchable(keys, lanes)
         for part in pool.map(lambda target: _search_one(target, wanted, refresh), targets):
@@ -139,7 +141,7 @@ def _searchable(keys: Keys, lanes: Iterable[Lane]) -> list[Target]:
     return list(listed.values()) or [Target.of(Lane(route=route), keys) for route in PINNING]
 
 
-def _search_one(target: Target, words: list[str], refresh: bool) -> Found:
+def _search_one(target: Target, words: list[str], refresh: bool) -> SearchResult:
     problem = update(target, force=refresh)
     offers = [offer for offer in cached(target.lane) if all(word in _squeezed(offer.model) for word in words)]
     if target.provider.name in PINNING and words:
@@ -150,7 +152,7 @@ def _search_one(target: Target, words: list[str], refresh: bool) -> Found:
                     filter(None, pool.map(lambda model: update(target, model, refresh), best)), None
                 )
         offers += [offer for model in best for offer in cached(target.lane, model)]
-    return Found(offers, [problem] if problem else [])
+    return SearchResult(offers, [problem] if problem else [])
 
 
 def _priced(offer: Offer) -> Offer:

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, RESPONSES
-from canaryone.wire.model import Json, Protocol
+from canaryone.wire.model import Json, ProtocolName
 
 CAP_NAMES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _LEAST_THINKING = 1024
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
-_CHAT_ONLY: dict[str, Path | None] = dict.fromkeys(("seed", "frequency_penalty", "presence_penalty"))
+_CHAT_ONLY: dict[str, FieldPath | None] = dict.fromkeys(("seed", "frequency_penalty", "presence_penalty"))
 # None: the protocol has no such setting. A name that is not listed is the field's own.
-_PLACES: Mapping[Protocol, Mapping[str, Path | None]] = {
+_PLACES: Mapping[ProtocolName, Mapping[str, FieldPath | None]] = {
     CHAT: {},
     RESPONSES: {
         **_CHAT_ONLY,
@@ -36,10 +36,10 @@ _PLACES: Mapping[Protocol, Mapping[str, Path | None]] = {
 }
 
 
-class Fields:
+class RequestFields:
     """A body on its way upstream, and a line for each change to it. The client's own body is not touched."""
 
-    def __init__(self, protocol: Protocol, body: Json, changes: list[str]) -> None:
+    def __init__(self, protocol: ProtocolName, body: Json, changes: list[str]) -> None:
         self.protocol, self.body, self.changes = protocol, dict(body), changes
 
     def get(self, name: str) -> Any:
@@ -110,7 +110,7 @@ class Fields:
             self.body[name] = self.body.get(name) or cap
             self.changes.append(f"sent {other} as {name}")
 
-    def _place(self, name: str) -> Path | None:
+    def _place(self, name: str) -> FieldPath | None:
         if name in CAP_NAMES:
             newer = self.protocol == CHAT and self.body.get("max_completion_tokens") is not None
             name = "max_completion_tokens" if newer else "max_tokens"

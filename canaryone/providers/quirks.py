@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from canaryone.providers.fields import SAMPLING, Fields
+from canaryone.providers.fields import SAMPLING, RequestFields
 from canaryone.providers.table import CHAT, RESPONSES, Provider
 from canaryone.providers.target import Target
 from canaryone.wire.chat.write_request import STAND_IN_SIGNATURE, attach_state
@@ -51,7 +51,7 @@ class Quirks:
             quirks.rejected.add("temperature")
         return quirks
 
-    def apply(self, fields: Fields) -> None:
+    def apply(self, fields: RequestFields) -> None:
         reasoning = self.fixed_while_reasoning and fields.get("reasoning_effort") != "none"
         for name in sorted(self.rejected | ({"temperature", "top_p"} if reasoning else set())):
             fields.drop(name, "the model rejects it")
@@ -63,7 +63,7 @@ class Quirks:
             if name_to_use := self.cap_name or ("max_completion_tokens" if both else None):
                 fields.name_cap(name_to_use)
 
-    def learn(self, target: Target, sent: Fields, message: str, foreign: bool) -> bool:
+    def learn(self, target: Target, sent: RequestFields, message: str, foreign: bool) -> bool:
         """Take in why a request was rejected. True if a changed one is worth sending.
 
         `foreign`: the client did not write this request for this model, so is not to blame for a poor fit.
@@ -84,14 +84,14 @@ class Quirks:
             return True
         return foreign and self._learn_limit(sent, text)
 
-    def _learn_field(self, sent: Fields, text: str, optional: Mapping[str, str]) -> bool:
+    def _learn_field(self, sent: RequestFields, text: str, optional: Mapping[str, str]) -> bool:
         for name, spelling in optional.items():
             if sent.get(name) is not None and re.search(rf"\b({spelling})\b", text):
                 self.rejected.add(name)
                 return True
         return False
 
-    def _learn_cap_name(self, sent: Fields, text: str) -> bool:
+    def _learn_cap_name(self, sent: RequestFields, text: str) -> bool:
         if sent.protocol != CHAT or str(sent.cap) in text:
             return False
         if "max_tokens" in sent.body and "max_completion_tokens" in text:
@@ -102,7 +102,7 @@ class Quirks:
             return False
         return True
 
-    def _learn_limit(self, sent: Fields, text: str) -> bool:
+    def _learn_limit(self, sent: RequestFields, text: str) -> bool:
         if not sent.cap or not _CAP.search(text):
             return False
         # A model's name may end in a date, and digits there are no limit.
@@ -114,7 +114,7 @@ class Quirks:
         return bool(limits)
 
 
-def pin_host(target: Target, fields: Fields) -> None:
+def pin_host(target: Target, fields: RequestFields) -> None:
     """Leave the router no other host, and no other model, to fall back on."""
     if not target.host and not target.lane.model:
         return
@@ -133,7 +133,7 @@ def pin_host(target: Target, fields: Fields) -> None:
             routing["only"] = [target.host]
 
 
-def mend_history(dialect: Dialect, fields: Fields, reasoning: Mapping[str, list[Reasoning]]) -> None:
+def mend_history(dialect: Dialect, fields: RequestFields, reasoning: Mapping[str, list[Reasoning]]) -> None:
     """Make the earlier turns of a Chat request acceptable. `reasoning` is by a turn's first tool call id."""
     messages = fields.body.get("messages")
     if (dialect.echo_reasoning is None and not dialect.thought_signatures) or not isinstance(messages, list):

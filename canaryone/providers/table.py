@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
-from canaryone.wire.model import PLAIN, Dialect, Protocol
+from canaryone.wire.model import PLAIN, Dialect, ProtocolName
 
 CHAT: Final = "openai-chat"
 RESPONSES: Final = "openai-responses"
 MESSAGES: Final = "anthropic-messages"
 CONVERSE: Final = "bedrock-converse"
 
-PATHS: Mapping[Protocol, str] = {
+PATHS: Mapping[ProtocolName, str] = {
     CHAT: "/chat/completions",
     RESPONSES: "/responses",
     MESSAGES: "/messages",
@@ -25,11 +25,11 @@ class Provider:
     base: str = ""
     variables: tuple[str, ...] = ()
     """Where its key is looked for, in order."""
-    speaks: tuple[Protocol, ...] = (CHAT,)
+    speaks: tuple[ProtocolName, ...] = (CHAT,)
     """Confirmed protocols. A client that speaks none of them is translated to the first."""
-    on_request: tuple[Protocol, ...] = ()
+    on_request: tuple[ProtocolName, ...] = ()
     """Unconfirmed or partial protocols, used only when a lane names one."""
-    root_paths: Mapping[Protocol, str] = field(default_factory=dict)
+    root_paths: Mapping[ProtocolName, str] = field(default_factory=dict)
     """Endpoints that hang from the host's root and not from `base`."""
     router: bool = False
     dialect: Dialect = PLAIN

@@ -20,7 +20,7 @@ from canaryone.providers.table import (
     RESPONSES,
     Provider,
 )
-from canaryone.wire.model import Protocol
+from canaryone.wire.model import ProtocolName
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Target:
                 "that no key has. Paste the key again."
             )
 
-    def protocols(self, model: str) -> tuple[Protocol, ...]:
+    def protocols(self, model: str) -> tuple[ProtocolName, ...]:
         """What may be spoken for this model, the best for translating first."""
         if self.lane.protocol:
             return (self.lane.protocol,)
@@ -81,14 +81,14 @@ class Target:
         """The address of a path below the base, keeping the base's own query."""
         return _joined(self.base, path)
 
-    def endpoint(self, protocol: Protocol, suffix: str = "") -> str:
+    def endpoint(self, protocol: ProtocolName, suffix: str = "") -> str:
         if path := self.provider.root_paths.get(protocol):
             return _joined(self._root, path + suffix)
         # Anthropic's SDKs take a base without /v1, so that is how people write one.
         versionless = protocol == MESSAGES and not re.search(r"/v\d\w*/?$", urlsplit(self.base).path)
         return self.url("/v1" * versionless + PATHS[protocol] + suffix)
 
-    def call_url(self, protocol: Protocol, model: str, stream: bool) -> str:
+    def call_url(self, protocol: ProtocolName, model: str, stream: bool) -> str:
         if protocol != CONVERSE:
             return self.endpoint(protocol)
         segment = quote(model, safe="") if model.strip(".") else "%2E" * len(model)
@@ -104,7 +104,7 @@ class Target:
     def key_check_url(self) -> str:
         return self.catalog_url(self.provider.key_check)
 
-    def headers(self, protocol: Protocol | None = None) -> dict[str, str]:
+    def headers(self, protocol: ProtocolName | None = None) -> dict[str, str]:
         """Ours and the credential's. Without a protocol: for listings and other calls."""
         protocol = protocol or (MESSAGES if self.anthropic_only else CHAT)
         headers = {"user-agent": f"canaryone/{__version__}"}

@@ -14,7 +14,7 @@ _MAX_ERROR = 2000
 
 
 @dataclass
-class Account:
+class TrialTraffic:
     meter: Meter
     masker: Masker
     traffic: TrafficLog

@@ -20,7 +20,7 @@ _ROOMY_OVER_LONGEST = 4
 class Budget:
     def __init__(self, name: str, cap_usd: float | None, spent_usd: float = 0) -> None:
         self.name, self.cap_usd, self.spent_usd = name, cap_usd, spent_usd
-        self._holds: set[Hold] = set()
+        self._holds: set[Reservation] = set()
         self._stopped_a_call = False
         self._released = asyncio.Event()
 
@@ -56,7 +56,7 @@ class WorstCase(NamedTuple):
 
 
 @dataclass(eq=False)
-class Hold:
+class Reservation:
     """Money set aside for one call."""
 
     budgets: Sequence[Budget]
@@ -76,7 +76,7 @@ class Hold:
                 budget._released.clear()
 
 
-class Reserves:
+class Reservations:
     """Sizes one lane's holds, and learns from its bills."""
 
     def __init__(self) -> None:
@@ -86,11 +86,11 @@ class Reserves:
 
     async def hold(
         self, budgets: Sequence[Budget], worst: WorstCase, waiting: AbstractContextManager[None]
-    ) -> Hold:
+    ) -> Reservation:
         """Waits while other holds are in the way. Raises BudgetSpent."""
         while True:
             fixed, tokens = worst.prompt_usd + self._surcharge_usd, self._allowance(budgets, worst)
-            hold = Hold(budgets, worst, fixed + worst.token_usd * tokens)
+            hold = Reservation(budgets, worst, fixed + worst.token_usd * tokens)
             short = [budget for budget in budgets if budget._room < hold.usd]
             busy = next((budget for budget in short if budget._holds), None)
             if busy is None:
@@ -110,7 +110,7 @@ class Reserves:
             budget._holds.add(hold)
         return hold
 
-    def learn(self, hold: Hold, usd: float, output: int) -> None:
+    def learn(self, hold: Reservation, usd: float, output: int) -> None:
         worst = hold.worst
         expected = worst.prompt_usd + worst.token_usd * min(output, hold.output_cap or worst.tokens)
         self._surcharge_usd = max(self._surcharge_usd, usd - expected)

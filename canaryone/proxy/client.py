@@ -9,7 +9,7 @@ from aiohttp import web
 
 from canaryone.config.keys import Masker
 from canaryone.wire.codec import client_codec_for
-from canaryone.wire.model import Failure, Protocol
+from canaryone.wire.model import Failure, ProtocolName
 
 _RELAYED_HEADERS = ("content-type", "content-disposition", "request-id", "x-request-id", "x-generation-id")
 _JSON = {"content-type": "application/json"}
@@ -17,7 +17,7 @@ _JSON = {"content-type": "application/json"}
 _FINAL = {"x-should-retry": "false"}
 
 
-def error_response(protocol: Protocol, failure: Failure) -> web.Response:
+def error_response(protocol: ProtocolName, failure: Failure) -> web.Response:
     status = failure.status if failure.status and 400 <= failure.status < 600 else 502
     body = orjson.dumps(client_codec_for(protocol).encode_error(failure))
     return web.Response(status=status, body=body, headers=_JSON | _FINAL)

@@ -18,13 +18,13 @@ from canaryone.providers.faults import cause_of, worth_retrying
 from canaryone.providers.table import CHAT
 from canaryone.providers.tariff import Tariff
 from canaryone.proxy import retry
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.billing import HUNG_UP, ask_for_the_bill, bill, describe, reached_cap
-from canaryone.proxy.budget import Hold, WorstCase
+from canaryone.proxy.budget import Reservation, WorstCase
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.patience import Patience
-from canaryone.proxy.reading import Progress, is_keep_alive, let_go, read_reply
+from canaryone.proxy.patience import IdleTimeout
+from canaryone.proxy.reading import ReadState, is_keep_alive, read_reply, release_connection
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.model import Failure, Reply, Usage, WireError
 
@@ -35,18 +35,18 @@ _LAST_WORDS_S = 0.1
 _MAX_ADAPTATIONS = 6
 
 
-class Refused(Exception):
+class CallRefused(Exception):
     """The proxy will not, or cannot, make this call."""
 
     def __init__(self, fault: Fault, status: int, message: str) -> None:
         self.fault, self.failure = fault, Failure(message, f"canaryone_{fault}", status=status)
 
 
-class Flight(ABC):
+class UpstreamCall(ABC):
     """A subclass says what to send and how to read and deliver the answer."""
 
-    def __init__(self, upstream: Upstream, account: Account, client: Client | None, path: str) -> None:
-        self.upstream, self.account, self.client = upstream, account, client
+    def __init__(self, upstream: Upstream, trial: TrialTraffic, client: Client | None, path: str) -> None:
+        self.upstream, self.trial, self.client = upstream, trial, client
         self.call = Call(started_at=time.time(), path=path, attempts=0, cost_usd=0, changes=[])
         self.reply = Reply()
         self.headers: Mapping[str, str] = {}
@@ -59,7 +59,7 @@ class Flight(ABC):
         """The request names no output cap, and can be given one."""
         self.committed = False
         """Part of a reply has reached the client, so there can be no other attempt."""
-        self._number = next(account.meter.call_numbers)
+        self._number = next(trial.meter.call_numbers)
         self._deadline: asyncio.Timeout | None = None
         self._response: aiohttp.ClientResponse | None = None
         self._listening = contextlib.ExitStack()
@@ -83,7 +83,7 @@ class Flight(ABC):
         """A response has begun."""
 
     @abstractmethod
-    async def feed(self, chunk: bytes) -> Progress:
+    async def feed(self, chunk: bytes) -> ReadState:
         """Take the next bytes."""
 
     @abstractmethod
@@ -111,16 +111,16 @@ class Flight(ABC):
             await self._answer()
             if not self._hurried:
                 generation = self.headers.get("x-generation-id") or self.reply.id
-                budgets = self.account.meter.budgets
+                budgets = self.trial.meter.budgets
                 await ask_for_the_bill(self.upstream, self.call, generation, self._earlier_usd, budgets)
         except asyncio.CancelledError:
             self._note_hang_up()
             self._release()
             raise
         finally:
-            self.account.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
+            self.trial.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
         if self._response:
-            await let_go(self._response)
+            await release_connection(self._response)
         return self.reply
 
     def abandon(self, grace_s: float | None = None) -> None:
@@ -131,7 +131,7 @@ class Flight(ABC):
         self._listening.close()
         # A client whose own timeout fired on a mute provider is judged as a trial's timeout would be.
         mute = self._in_the_air and not self._heard
-        self._stalled = mute and monotonic() - self.sent_at > (monotonic() - self.account.opened_at) / 2
+        self._stalled = mute and monotonic() - self.sent_at > (monotonic() - self.trial.opened_at) / 2
         if self._deadline:
             grace_s = (GRACE_S if grace_s is None else grace_s) if self._in_the_air else 0
             self._deadline.reschedule(asyncio.get_running_loop().time() + grace_s)
@@ -146,7 +146,9 @@ class Flight(ABC):
             await self._break_off()
         except Exception as error:
             # The trial must end as an error of ours, with the reason, and not as the agent's failure.
-            self._refuse(Refused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it."))
+            self._refuse(
+                CallRefused("proxy", 500, f"A bug in canaryone's proxy: {error!r}. Please report it.")
+            )
             if self.client and self.reply.error:
                 self.client.end(error_response(CHAT, self.reply.error))
         finally:
@@ -168,15 +170,15 @@ class Flight(ABC):
                 if (delay := self._retry_delay(failure, retries)) is None:
                     break
                 retries += 1
-                with self.account.meter.waiting:
+                with self.trial.meter.waiting:
                     await asyncio.sleep(delay)
-        except Refused as refusal:
+        except CallRefused as refusal:
             self._refuse(refusal)
         except WireError as error:
-            self._refuse(Refused("request", 400, str(error)))
+            self._refuse(CallRefused("request", 400, str(error)))
         except BudgetSpent as error:
-            self.account.meter.refuse(str(error))
-            self._refuse(Refused("budget", 402, str(error)))
+            self.trial.meter.refuse(str(error))
+            self._refuse(CallRefused("budget", 402, str(error)))
         self._answered = True
 
     def _retry_delay(self, failure: Failure, retries: int) -> float | None:
@@ -192,7 +194,7 @@ class Flight(ABC):
     async def _attempt(self) -> None:
         self.prepare()
         throttle = self.upstream.throttle
-        await throttle.enter(self.account.meter.waiting)
+        await throttle.enter(self.trial.meter.waiting)
         try:
             tariff = await self.tariff()
             hold = await self._reserve(tariff)
@@ -205,12 +207,12 @@ class Flight(ABC):
         finally:
             throttle.leave()
 
-    async def _reserve(self, tariff: Tariff | None) -> Hold:
-        meter, model = self.account.meter, self.call.sent_model or self.call.path
+    async def _reserve(self, tariff: Tariff | None) -> Reservation:
+        meter, model = self.trial.meter, self.call.sent_model or self.call.path
         if meter.refused:
             raise BudgetSpent(meter.refused)
         if self.free or all(budget.cap_usd is None for budget in meter.budgets):
-            return Hold(meter.budgets, WorstCase())
+            return Reservation(meter.budgets, WorstCase())
         if tariff is None:
             raise BudgetSpent(
                 f"The price of {model} on {self.upstream.target.name} is unknown, so no budget can hold. "
@@ -221,7 +223,7 @@ class Flight(ABC):
         return await self.upstream.reserves.hold(meter.budgets, worst, meter.waiting)
 
     async def _exchange(self, outbound: Outbound) -> None:
-        call, meter = self.call, self.account.meter
+        call, meter = self.call, self.trial.meter
         if self.upstream.target.lane.simulated:
             outbound.headers["x-sim-draw"] = f"{meter.draw}/{self._number}/{call.attempts}"
             outbound.headers["x-sim-model"] = quote(call.asked_model or "")
@@ -231,7 +233,7 @@ class Flight(ABC):
         self._listening.enter_context(meter.silence)
         broken, interrupted = None, True
         try:
-            async with Patience() as self._patience:
+            async with IdleTimeout() as self._patience:
                 self._response = response = await self.upstream.send(outbound)
                 self._patience.waiting_since = monotonic()
                 call.status, self.headers = response.status, response.headers
@@ -252,11 +254,11 @@ class Flight(ABC):
             if self.reply.error:
                 self._release()
 
-    async def _hear(self, chunk: bytes) -> Progress:
+    async def _hear(self, chunk: bytes) -> ReadState:
         self.heard_at, self._patience.waiting_since = monotonic(), None
         if self.call.status == 200 and not is_keep_alive(chunk):
             self._heard = True
-            self.account.meter.silence.heard()
+            self.trial.meter.silence.heard()
         progress = await self.feed(chunk)
         self._patience.waiting_since = monotonic()
         return progress
@@ -276,18 +278,18 @@ class Flight(ABC):
             # A connection that broke after the provider's own error has nothing to add to it.
             if reply.error and failure.code == "cut_stream" and reply.error.status:
                 failure = reply.error
-            reply.error, reply.stop = self.account.masked(failure), "error"
+            reply.error, reply.stop = self.trial.masked(failure), "error"
             call.fault = cause_of(failure, call.status)
         else:
             call.fault = None
         call.error = reply.error.message if reply.error else None
 
-    def _settle(self, hold: Hold, tariff: Tariff | None) -> None:
+    def _settle(self, hold: Reservation, tariff: Tariff | None) -> None:
         usd: float | None = 0
         try:
             if self._in_the_air:
                 self._in_the_air = False
-                describe(self.call, self.reply, self.account.masker)
+                describe(self.call, self.reply, self.trial.masker)
                 self._earlier_usd = self.call.cost_usd or 0
                 usd = 0 if self.free else bill(self.call, self.reply, tariff, self.estimate)
         finally:
@@ -298,14 +300,14 @@ class Flight(ABC):
             return
         if hold.tightest:
             self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
-            self.account.meter.refuse(self.call.error)
+            self.trial.meter.refuse(self.call.error)
         else:
             self.upstream.reserves.learn(hold, 0, hold.output_cap)
             self.call.fault = "proxy"
             self.call.error = "A reply outgrew its share of the budget. Later calls get a larger one."
 
-    def _refuse(self, refusal: Refused) -> None:
-        failure = self.account.masked(refusal.failure)
+    def _refuse(self, refusal: CallRefused) -> None:
+        failure = self.trial.masked(refusal.failure)
         self.reply = Reply(stop="error", error=failure)
         self.call.stop, self.call.fault = "error", refusal.fault
         self.call.status, self.call.error = failure.status, failure.message
@@ -322,4 +324,6 @@ class Flight(ABC):
     def _note_hang_up(self) -> None:
         """A call that had been sent is described already, and one in backoff keeps its last failure."""
         if not self.call.attempts and not self._answered:
-            self._refuse(Refused("proxy", 503, "The client gave up while the call was waiting for its turn."))
+            self._refuse(
+                CallRefused("proxy", 503, "The client gave up while the call was waiting for its turn.")
+            )

@@ -12,17 +12,17 @@ from canaryone.config.lanes import Lane
 from canaryone.errors import BudgetSpent
 from canaryone.providers.table import CHAT, MESSAGES
 from canaryone.providers.target import Target
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.preflight import preflight
 from canaryone.proxy.server import Access, LaneServer
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.proxy.upstream import Upstream, new_session
-from canaryone.wire.model import Json, Protocol, Reply
+from canaryone.wire.model import Json, ProtocolName, Reply
 
 # Where the app's other calls would have gone without canaryone.
-_VENDORS: dict[Protocol, tuple[str, str]] = {
+_VENDORS: dict[ProtocolName, tuple[str, str]] = {
     CHAT: ("direct:openai", "OPENAI_BASE_URL"),
     MESSAGES: ("direct:anthropic", "ANTHROPIC_BASE_URL"),
 }
@@ -68,11 +68,11 @@ class LaneProxy:
 
     def access(self, meter: Meter) -> AbstractAsyncContextManager[Access]:
         """Leaving revokes the trial's address and key, and waits until its calls are all metered."""
-        return self._server.access(self._account(meter))
+        return self._server.access(self._trial(meter))
 
     async def call(self, meter: Meter, body: Json) -> Reply:
         """One call, given as an OpenAI Chat body. A failure is in the reply, and in `meter.calls[-1]`."""
-        flight = ModelCall(self._upstream, self._account(meter), None, CHAT, orjson.dumps(body))
+        flight = ModelCall(self._upstream, self._trial(meter), None, CHAT, orjson.dumps(body))
         reply = await flight.fly()
         if flight.call.fault == "budget":
             raise BudgetSpent(flight.call.error)
@@ -80,10 +80,10 @@ class LaneProxy:
 
     async def preflight(self, meter: Meter) -> str | None:
         """The problem, with its cause and the next step. A rule file was checked on entry."""
-        return None if self.lane.simulated else await preflight(self._upstream, self._account(meter))
+        return None if self.lane.simulated else await preflight(self._upstream, self._trial(meter))
 
-    def _account(self, meter: Meter) -> Account:
-        return Account(meter, self._masker, self._traffic)
+    def _trial(self, meter: Meter) -> TrialTraffic:
+        return TrialTraffic(meter, self._masker, self._traffic)
 
     async def _simulated(self, stack: AsyncExitStack) -> Lane:
         from canaryone.sim.rules import load_rules
@@ -95,7 +95,7 @@ class LaneProxy:
             update={"base_url": sim.base_url, "price": self.lane.price or rules.price}
         )
 
-    def _vendors(self, own: Target) -> dict[Protocol, Target]:
+    def _vendors(self, own: Target) -> dict[ProtocolName, Target]:
         """A simulated run is free, so it has none."""
         vendors = {}
         for style, (route, variable) in _VENDORS.items():

@@ -7,19 +7,29 @@ from time import monotonic
 import orjson
 
 from canaryone.errors import CannotRun
-from canaryone.providers.fields import Fields
+from canaryone.providers.fields import RequestFields
 from canaryone.providers.quirks import mend_history, pin_host
 from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import Flight, Refused
-from canaryone.proxy.reading import Progress
+from canaryone.proxy.flight import CallRefused, UpstreamCall
+from canaryone.proxy.reading import ReadState
 from canaryone.proxy.relay import Relay
-from canaryone.proxy.survey import survey
+from canaryone.proxy.survey import request_traits
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
 from canaryone.wire.estimate import estimate_input, estimate_output
-from canaryone.wire.model import Event, Failure, Json, Protocol, Reasoning, Reply, Request, Usage, WireError
+from canaryone.wire.model import (
+    Event,
+    Failure,
+    Json,
+    ProtocolName,
+    Reasoning,
+    Reply,
+    Request,
+    Usage,
+    WireError,
+)
 
 UNCAPPED_OUTPUT = 128_000
 """The worst case of a call that names no cap."""
@@ -40,11 +50,16 @@ def feature_headers(client: Client) -> dict[str, str]:
     return {name: ",".join(headers.getall(name)) for name in _FEATURE_HEADERS if name in headers}
 
 
-class ModelCall(Flight):
+class ModelCall(UpstreamCall):
     def __init__(
-        self, upstream: Upstream, account: Account, client: Client | None, protocol: Protocol, data: bytes
+        self,
+        upstream: Upstream,
+        trial: TrialTraffic,
+        client: Client | None,
+        protocol: ProtocolName,
+        data: bytes,
     ) -> None:
-        super().__init__(upstream, account, client, PATHS[protocol])
+        super().__init__(upstream, trial, client, PATHS[protocol])
         self.call.protocol = self._protocol = protocol
         self._data = data
         self._stream = False
@@ -65,7 +80,7 @@ class ModelCall(Flight):
     def _request(self) -> Request:
         """Costly for a long conversation, so a call that passes through reads it only if it must."""
         body = {**self._body, "model": self.call.sent_model or ""}
-        return client_codec_for(self._protocol).decode_request(body, self.account.memory)
+        return client_codec_for(self._protocol).decode_request(body, self.trial.memory)
 
     @cached_property
     def _lenient_request(self) -> Request:
@@ -80,7 +95,7 @@ class ModelCall(Flight):
         call.asked_model = self._body.get("model") or None
         call.sent_model = model = target.lane.model or call.asked_model
         if not model:
-            raise Refused(
+            raise CallRefused(
                 "model", 400, "Neither the request nor the lane names a model. Set the lane's `model`."
             )
         self._quirks = self.upstream.quirks(model)
@@ -101,32 +116,32 @@ class ModelCall(Flight):
         self._quirks.apply(fields)
         call.changes, self.open_ended = fields.changes, not fields.cap and self._choices == 1
 
-    def _as_sent(self, model: str) -> Fields:
+    def _as_sent(self, model: str) -> RequestFields:
         target = self.upstream.target
-        fields = Fields(self._protocol, self._body, [])
+        fields = RequestFields(self._protocol, self._body, [])
         fields.body["model"] = model
         if self._stream and not target.lane.stream:
             fields.body["stream"] = False
             fields.body.pop("stream_options", None)
         if self._protocol == CHAT:
-            mend_history(target.provider.dialect, fields, self.account.reasoning)
+            mend_history(target.provider.dialect, fields, self.trial.reasoning)
         return fields
 
-    def _translated(self, protocol: Protocol) -> Fields:
+    def _translated(self, protocol: ProtocolName) -> RequestFields:
         target, request = self.upstream.target, self._request
         request.stream = self._stream and target.lane.stream
         try:
             body, changes = codec_for(protocol).encode_request(request, target.provider.dialect)
         except (WireError, CannotRun) as error:
             # The request is valid in its own protocol, so the agent is not to blame.
-            raise Refused("proxy", 400, str(error)) from None
+            raise CallRefused("proxy", 400, str(error)) from None
         finally:
             request.stream = self._stream
-        return Fields(protocol, body, list(changes))
+        return RequestFields(protocol, body, list(changes))
 
     def most_tokens(self) -> Usage:
         tokens = _PROMPT_OVERHEAD + len(self._data) // _BYTES_PER_TOKEN
-        size_misleads, hourly = survey(self._body)
+        size_misleads, hourly = request_traits(self._body)
         if size_misleads:
             tokens = estimate_input(self._lenient_request) or tokens
         cap = self._fields.cap or self._quirks.cap_limit or UNCAPPED_OUTPUT
@@ -173,7 +188,7 @@ class ModelCall(Flight):
         self._relay = Relay(protocol, self._hide_usage) if self._same and self._live else None
         self._encoder = None
 
-    async def feed(self, chunk: bytes) -> Progress:
+    async def feed(self, chunk: bytes) -> ReadState:
         decoder = self._decoder
         events = decoder.feed(chunk)
         self._note_text()
@@ -215,12 +230,10 @@ class ModelCall(Flight):
         self._unsent, reply = self._decoder.finish()
         self._note_text()
         if not self._same:
-            self.account.memory.remember(self._request, reply)
+            self.trial.memory.remember(self._request, reply)
             self.call.changes += [f"left `{kind}` out of the reply" for kind in reply.skipped]
         elif self._protocol == CHAT and (calls := reply.tool_calls):
-            self.account.reasoning[calls[0].id] = [
-                part for part in reply.parts if isinstance(part, Reasoning)
-            ]
+            self.trial.reasoning[calls[0].id] = [part for part in reply.parts if isinstance(part, Reasoning)]
         return reply
 
     def estimate(self) -> Usage:

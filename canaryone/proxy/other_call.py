@@ -9,14 +9,14 @@ import orjson
 from canaryone.errors import BudgetSpent
 from canaryone.providers.table import CHAT, MESSAGES
 from canaryone.providers.tariff import Tariff
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import CUT_SHORT, Flight, Refused
+from canaryone.proxy.flight import CUT_SHORT, CallRefused, UpstreamCall
 from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
-from canaryone.proxy.reading import Progress
+from canaryone.proxy.reading import ReadState
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import decode_reply
-from canaryone.wire.model import Failure, Json, Protocol, Reply, Usage
+from canaryone.wire.model import Failure, Json, ProtocolName, Reply, Usage
 
 _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([ -~]{1,200})\r\n')
 _NO_OUTPUT = ("/embeddings", "/rerank")
@@ -25,23 +25,23 @@ _FREE = ("/files", "/uploads", "/vector_stores", "/conversations", "/moderations
 _CANNOT_SERVE = (404, 405, 501)
 
 
-def style_of(client: Client) -> Protocol:
+def style_of(client: Client) -> ProtocolName:
     """Whose API the client takes this for: Anthropic's or OpenAI's."""
     return MESSAGES if "anthropic-version" in client.request.headers else CHAT
 
 
-class OtherCall(Flight):
+class OtherCall(UpstreamCall):
     def __init__(
         self,
         lane: Upstream,
         choices: list[Upstream],
-        account: Account,
+        trial: TrialTraffic,
         client: Client,
         path: str,
         data: bytes,
     ) -> None:
         """`choices` are the providers to try, in order."""
-        super().__init__(lane, account, client, path)
+        super().__init__(lane, trial, client, path)
         self._lane, self._choices, self._client, self._data = lane, choices, client, data
         self._body = _object(data)
         form = None if self._body else _FORM_MODEL.search(data)
@@ -64,7 +64,9 @@ class OtherCall(Flight):
             step = "Run this task on a lane that does"
         said = f" ({self.call.error})" if self.call.error else ""
         subject = " for ".join(filter(None, (self.call.path, self.call.sent_model)))
-        raise Refused("proxy", 501, f"{self.upstream.target.name} does not serve {subject}{said}. {step}.")
+        raise CallRefused(
+            "proxy", 501, f"{self.upstream.target.name} does not serve {subject}{said}. {step}."
+        )
 
     async def tariff(self) -> Tariff | None:
         tariff = await super().tariff()
@@ -99,7 +101,7 @@ class OtherCall(Flight):
     def begin(self, status: int) -> None:
         self._received = bytearray()
 
-    async def feed(self, chunk: bytes) -> Progress:
+    async def feed(self, chunk: bytes) -> ReadState:
         self._received += chunk
         return "going"
 

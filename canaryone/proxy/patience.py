@@ -8,7 +8,7 @@ from typing import Self
 SILENCE_LIMIT_S = 600
 
 
-class Patience:
+class IdleTimeout:
     """Its block raises TimeoutError once a single wait has lasted the limit."""
 
     async def __aenter__(self) -> Self:

@@ -8,7 +8,7 @@ from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.table import CHAT
 from canaryone.providers.target import Target
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.billing import HUNG_UP
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
@@ -19,14 +19,14 @@ LIMIT_S = 5.0
 _PROBE = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 128, "stream": True}
 
 
-async def preflight(upstream: Upstream, account: Account) -> str | None:
+async def preflight(upstream: Upstream, trial: TrialTraffic) -> str | None:
     """The problem, with its cause and the next step. Raises BudgetSpent."""
-    problem = await (_probe(upstream, account) if upstream.target.lane.model else _knock(upstream))
-    return problem and account.masker.text(problem)
+    problem = await (_probe(upstream, trial) if upstream.target.lane.model else _check_listing(upstream))
+    return problem and trial.masker.text(problem)
 
 
-async def _probe(upstream: Upstream, account: Account) -> str | None:
-    flight, meter = ModelCall(upstream, account, None, CHAT, orjson.dumps(_PROBE)), account.meter
+async def _probe(upstream: Upstream, trial: TrialTraffic) -> str | None:
+    flight, meter = ModelCall(upstream, trial, None, CHAT, orjson.dumps(_PROBE)), trial.meter
     async with asyncio.TaskGroup() as group:
         task = group.create_task(flight.fly())
         # Waiting for another lane's probe to free the budget is not this provider's delay.
@@ -64,7 +64,7 @@ def _listing(target: Target) -> Outbound:
     return Outbound(target.key_check_url, target.headers() | {"connection": "close"}, method="GET")
 
 
-async def _knock(upstream: Upstream) -> str | None:
+async def _check_listing(upstream: Upstream) -> str | None:
     """With no model to call, a listing shows whether the host is up and takes the key."""
     target = upstream.target
     try:

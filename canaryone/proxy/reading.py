@@ -13,8 +13,8 @@ from canaryone.proxy.upstream import NETWORK_ERRORS
 from canaryone.wire.limits import MAX_STREAM_BYTES, MIB
 from canaryone.wire.model import Failure
 
-Progress = Literal["going", "done", "failed"]
-Feed = Callable[[bytes], Awaitable[Progress]]
+ReadState = Literal["going", "done", "failed"]
+Feed = Callable[[bytes], Awaitable[ReadState]]
 
 _PAUSE_S = 0.2
 """How long a server may take over the next bytes, once its reply has ended or failed."""
@@ -43,7 +43,7 @@ async def read_reply(response: aiohttp.ClientResponse, feed: Feed) -> Failure | 
     return None
 
 
-async def let_go(response: aiohttp.ClientResponse) -> None:
+async def release_connection(response: aiohttp.ClientResponse) -> None:
     """A connection is used again only if its response's last bytes have come."""
     async with response:
         if not response.closed:

@@ -3,12 +3,12 @@
 import re
 
 from canaryone.providers.table import CHAT, MESSAGES
-from canaryone.wire.model import Protocol
+from canaryone.wire.model import ProtocolName
 
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\r\r)", re.DOTALL)
 _HAS_DATA = re.compile(rb"^data:", re.MULTILINE)
 _NO_CHOICES = re.compile(rb'"choices":\s*(\[\s*\]|null)')
-_ENDINGS: dict[Protocol, tuple[bytes, re.Pattern[bytes] | None]] = {
+_ENDINGS: dict[ProtocolName, tuple[bytes, re.Pattern[bytes] | None]] = {
     CHAT: (b"[DONE]", re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)),
     MESSAGES: (
         b"message_stop",
@@ -25,7 +25,7 @@ class Relay:
     a failed reply never ends cleanly. What follows is dropped: OpenRouter's trailer breaks Anthropic's SDK.
     """
 
-    def __init__(self, protocol: Protocol, hide_usage: bool) -> None:
+    def __init__(self, protocol: ProtocolName, hide_usage: bool) -> None:
         """`hide_usage`: a client that did not ask for the usage chunk may fail on its lack of choices."""
         self._hint, self._ending = _ENDINGS.get(protocol, (b"", None))
         self._hide_usage = hide_usage

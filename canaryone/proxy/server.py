@@ -15,14 +15,14 @@ from aiohttp import web
 
 from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, PATHS
 from canaryone.proxy import unbilled
-from canaryone.proxy.account import Account
+from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import Flight
+from canaryone.proxy.flight import UpstreamCall
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.other_call import OtherCall, style_of
 from canaryone.proxy.upstream import MAX_BYTES, Upstream, read_bounded
-from canaryone.wire.model import Failure, Protocol, Reply, WireError
+from canaryone.wire.model import Failure, ProtocolName, Reply, WireError
 
 MAX_VALUES = 2_000_000
 """In one request. Once parsed, a small value takes some 25 times its bytes."""
@@ -42,8 +42,8 @@ class Access:
     base_url: str
     """Without /v1."""
     key: str
-    account: Account
-    flights: dict[Flight, asyncio.Task[Reply]] = field(default_factory=dict)
+    trial: TrialTraffic
+    calls_under_way: dict[UpstreamCall, asyncio.Task[Reply]] = field(default_factory=dict)
     revoked: bool = False
 
     @property
@@ -61,7 +61,7 @@ class Access:
 
 
 class LaneServer:
-    def __init__(self, upstream: Upstream, vendors: Mapping[Protocol, Upstream]) -> None:
+    def __init__(self, upstream: Upstream, vendors: Mapping[ProtocolName, Upstream]) -> None:
         """`vendors` take the other calls that the lane's provider cannot, by the client's style of API."""
         self._upstream, self._vendors = upstream, vendors
         self._open: dict[str, Access] = {}
@@ -80,11 +80,9 @@ class LaneServer:
             await runner.cleanup()
 
     @asynccontextmanager
-    async def access(self, account: Account) -> AsyncIterator[Access]:
+    async def access(self, trial: TrialTraffic) -> AsyncIterator[Access]:
         prefix = secrets.token_hex(12)
-        access = Access(
-            f"http://127.0.0.1:{self._port}/t/{prefix}", f"sk-c1-{secrets.token_hex(16)}", account
-        )
+        access = Access(f"http://127.0.0.1:{self._port}/t/{prefix}", f"sk-c1-{secrets.token_hex(16)}", trial)
         self._open[prefix] = access
         grace_s = None
         try:
@@ -95,10 +93,10 @@ class LaneServer:
         finally:
             del self._open[prefix]
             access.revoked = True
-            for flight in access.flights:
+            for flight in access.calls_under_way:
                 flight.abandon(grace_s)
-            if access.flights:
-                await asyncio.gather(*access.flights.values())
+            if access.calls_under_way:
+                await asyncio.gather(*access.calls_under_way.values())
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         match = _PATH.fullmatch(request.rel_url.raw_path)
@@ -110,7 +108,7 @@ class LaneServer:
         if "upgrade" in request.headers and request.method == "GET":
             # This makes a client that prefers WebSocket fall back to HTTP at once.
             return web.Response(status=426)
-        client, path = Client(request, access.account.masker), match[2]
+        client, path = Client(request, access.trial.masker), match[2]
         if not access.admits(request):
             advice = "Let the client take its key from OPENAI_API_KEY or ANTHROPIC_API_KEY."
             return _turn_away(
@@ -140,7 +138,7 @@ class LaneServer:
         method, upstream = client.request.method, self._upstream
         if method == "POST" and path in _PROTOCOLS:
             return await _fly(
-                access, client, ModelCall(upstream, access.account, client, _PROTOCOLS[path], data)
+                access, client, ModelCall(upstream, access.trial, client, _PROTOCOLS[path], data)
             )
         if method == "GET" and f"{path}/".startswith("/models/"):
             client.send(200, orjson.dumps(await unbilled.list_models(upstream, path)), {})
@@ -151,12 +149,10 @@ class LaneServer:
                 return error_response(style_of(client), Failure(str(error), status=400))
         else:
             choices = self._choices(style_of(client))
-            return await _fly(
-                access, client, OtherCall(upstream, choices, access.account, client, path, data)
-            )
+            return await _fly(access, client, OtherCall(upstream, choices, access.trial, client, path, data))
         return client.answered.result()
 
-    def _choices(self, style: Protocol) -> list[Upstream]:
+    def _choices(self, style: ProtocolName) -> list[Upstream]:
         target = self._upstream.target
         fits = target.anthropic_only == (style == MESSAGES) and target.protocols("") != (CONVERSE,)
         own = [self._upstream] if fits and not target.lane.simulated else []
@@ -177,10 +173,10 @@ def _too_many_values(data: bytes) -> bool:
     return len(data) > MAX_VALUES and bool(_OPENS_JSON(data)) and sum(map(data.count, b",[{")) > MAX_VALUES
 
 
-async def _fly(access: Access, client: Client, flight: Flight) -> web.StreamResponse:
+async def _fly(access: Access, client: Client, flight: UpstreamCall) -> web.StreamResponse:
     # The call has a task of its own, so that it outlives a client that hangs up, and is still billed.
-    access.flights[flight] = task = asyncio.create_task(flight.fly())
-    task.add_done_callback(lambda _: access.flights.pop(flight))
+    access.calls_under_way[flight] = task = asyncio.create_task(flight.fly())
+    task.add_done_callback(lambda _: access.calls_under_way.pop(flight))
     try:
         return await client.answered
     except asyncio.CancelledError:
@@ -200,5 +196,5 @@ def _turn_away(
     """Refuse a request in a way that lets the trial say why."""
     call = Call(started_at=time.time(), path=path, status=status, attempts=0, cost_usd=0, stop="error")
     call.fault, call.error = fault, message
-    access.account.record(call)
+    access.trial.record(call)
     return error_response(style_of(client), Failure(message, status=status))

@@ -8,13 +8,13 @@ from canaryone.wire.values import dig
 _MEDIA = frozenset(("image_url", "video_url", "audio_url", "file_url", "file", "file_data", "source"))
 
 
-class Survey(NamedTuple):
+class RequestTraits(NamedTuple):
     size_misleads: bool
     """Bytes say little about a picture, or about a history that was sent only by its id."""
     cached_for_an_hour: bool
 
 
-def survey(body: Json) -> Survey:
+def request_traits(body: Json) -> RequestTraits:
     """Takes a body of any client protocol, well formed or not."""
     media, hourly = "previous_response_id" in body, False
     values = [body, *map(body.get, ("system", "tools", "messages", "input"))]
@@ -27,4 +27,4 @@ def survey(body: Json) -> Survey:
                 values.append(inner)
         elif type(value) is list:
             values += value
-    return Survey(media, hourly)
+    return RequestTraits(media, hourly)

@@ -12,7 +12,7 @@ import orjson
 
 from canaryone.config.keys import Masker
 from canaryone.proxy.call import Call
-from canaryone.wire.model import Json, Protocol, Reply
+from canaryone.wire.model import Json, ProtocolName, Reply
 
 _GATHER_S = 0.02
 """Waking the writer costs more than a line does, so lines that come close together go in one write."""
@@ -53,7 +53,7 @@ class TrafficLog:
             asyncio.get_running_loop().call_later(_GATHER_S, lambda: self._pending and self._flush())
         self._pending.append(_Entry(trial_id, call, request, reply))
 
-    async def exchanges(self, trial_id: str) -> Iterator[tuple[Protocol, Json, Reply]]:
+    async def exchanges(self, trial_id: str) -> Iterator[tuple[ProtocolName, Json, Reply]]:
         """This trial's model calls, read lazily; iterate in a thread."""
         await self._settle()
         return self._read(list(self._offsets.get(trial_id, ())))
@@ -87,7 +87,7 @@ class TrafficLog:
         except Exception as error:
             self._failure = self._failure or error
 
-    def _read(self, offsets: list[int]) -> Iterator[tuple[Protocol, Json, Reply]]:
+    def _read(self, offsets: list[int]) -> Iterator[tuple[ProtocolName, Json, Reply]]:
         with self._path.open("rb") as file:
             for offset in offsets:
                 file.seek(offset)

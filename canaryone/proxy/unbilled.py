@@ -11,9 +11,9 @@ from canaryone.proxy.model_call import feature_headers
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import client_codec_for
 from canaryone.wire.estimate import estimate_input
-from canaryone.wire.model import Json, Protocol, WireError
+from canaryone.wire.model import Json, ProtocolName, WireError
 
-COUNTERS: dict[str, Protocol] = {"/messages/count_tokens": MESSAGES, "/responses/input_tokens": RESPONSES}
+COUNTERS: dict[str, ProtocolName] = {"/messages/count_tokens": MESSAGES, "/responses/input_tokens": RESPONSES}
 
 
 async def list_models(upstream: Upstream, path: str) -> Json:

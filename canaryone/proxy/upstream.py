@@ -15,7 +15,7 @@ from yarl import URL
 from canaryone.providers.faults import MISDIRECTED, UNREACHABLE
 from canaryone.providers.quirks import Quirks
 from canaryone.providers.target import Target
-from canaryone.proxy.budget import Reserves
+from canaryone.proxy.budget import Reservations
 from canaryone.proxy.pricing import Tariffs
 from canaryone.proxy.retry import Throttle
 from canaryone.wire.model import Failure
@@ -54,7 +54,7 @@ class Upstream:
 
     def __post_init__(self) -> None:
         self.tariffs = Tariffs(self.target.lane)
-        self.reserves = Reserves()
+        self.reserves = Reservations()
         self.throttle = Throttle(self.target.lane.concurrency)
         self._web_proxy = _web_proxy(self.target)
 

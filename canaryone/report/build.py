@@ -9,7 +9,7 @@ from canaryone.report import caveats
 from canaryone.report.headline import sum_up
 from canaryone.report.ranking import best_first, rank, route_gaps
 from canaryone.report.result import Result, Spending, TrialResult, render_json
-from canaryone.report.standings import Standings
+from canaryone.report.summaries import SummaryBuilder
 from canaryone.store.atomic import write_atomically
 from canaryone.store.manifest import Conclusion, Manifest
 from canaryone.store.records import Trial
@@ -22,8 +22,8 @@ def build_result(
 ) -> Result:
     """Without a conclusion, the run was killed or is still going, and is shown as interrupted."""
     conclusion = conclusion or _interrupted(manifest, trials)
-    standings = Standings(manifest, trials, conclusion)
-    lanes = best_first(standings.lanes())
+    summaries = SummaryBuilder(manifest, trials, conclusion)
+    lanes = best_first(summaries.lanes())
     result = Result(
         run_id=manifest.run_id,
         run_dir=str(run.path),
@@ -50,7 +50,7 @@ def build_result(
         families=route_gaps(lanes),
         tasks=manifest.tasks,
         lanes=lanes,
-        cells=standings.cells(),
+        cells=summaries.cells(),
         trials=[_trial_result(trial) for trial in trials],
         history=conclusion.history,
     )

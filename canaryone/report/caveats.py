@@ -59,11 +59,9 @@ def notes(result: Result) -> Iterator[str]:
     lanes = result.lanes
     ran = [lane for lane in lanes if lane.runs]
     in_tokens = {
-        standing.lane
-        for standing in (*lanes, *result.cells)
-        if standing.comparison
-        and standing.comparison.cost_ratio
-        and standing.comparison.cost_basis == "tokens"
+        summary.lane
+        for summary in (*lanes, *result.cells)
+        if summary.comparison and summary.comparison.cost_ratio and summary.comparison.cost_basis == "tokens"
     }
     marks = {
         "simulated, so replies are scripted and no real money was spent": [x for x in lanes if x.simulated],

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from canaryone.report import words
 from canaryone.report.headline import flagged, subject
-from canaryone.report.result import CellResult, LaneResult, Result, Standing, Tally
-from canaryone.report.standings import severity
+from canaryone.report.result import CellResult, LaneResult, Result, Summary, Tally
+from canaryone.report.summaries import severity
 from canaryone.store.manifest import Blame, Comparison
 
 MOST_APART = 4
@@ -16,8 +16,8 @@ LONGEST_REASON = 300
 
 
 @dataclass(frozen=True)
-class Finding:
-    standing: CellResult | LaneResult
+class Explanation:
+    summary: CellResult | LaneResult
     statement: str
     evidence: list[str]
     reasons: list[Tally]
@@ -25,7 +25,7 @@ class Finding:
 
     @property
     def subject(self) -> str:
-        return subject(self.standing)
+        return subject(self.summary)
 
     @property
     def lines(self) -> list[str]:
@@ -43,26 +43,28 @@ def troubled(result: Result) -> list[CellResult | LaneResult]:
     return [*flagged(result, "fail"), *flagged(result, "warn")]
 
 
-def _fell_short(standing: Standing) -> bool:
-    return standing.passes < standing.runs
+def _fell_short(summary: Summary) -> bool:
+    return summary.passes < summary.runs
 
 
 def heading(result: Result) -> str:
     return "What got worse" if result.compared else "What did not pass"
 
 
-def explain(result: Result, standing: CellResult | LaneResult) -> Finding:
-    comparison = standing.comparison
-    if standing.verdict == "incomplete":
-        so_far = f"{words.rate(standing.rate)} so far" if standing.runs else "no result"
-        errors = f", {words.count(standing.errors, 'error')}" if standing.errors else ""
-        reasons = _commonest([*standing.error_reasons, *standing.reasons])
-        return Finding(standing, f"did not finish: {so_far}{errors}", [], reasons)
+def explain(result: Result, summary: CellResult | LaneResult) -> Explanation:
+    comparison = summary.comparison
+    if summary.verdict == "incomplete":
+        so_far = f"{words.rate(summary.rate)} so far" if summary.runs else "no result"
+        errors = f", {words.count(summary.errors, 'error')}" if summary.errors else ""
+        reasons = _commonest([*summary.error_reasons, *summary.reasons])
+        return Explanation(summary, f"did not finish: {so_far}{errors}", [], reasons)
     if comparison is None:
-        weakest = _weakest(result, standing.lane) if isinstance(standing, LaneResult) else []
-        return Finding(standing, f"passed {words.rate(standing.rate)}", weakest, _commonest(standing.reasons))
-    evidence = [*_evidence(result, standing, comparison), *_changed(result, standing)]
-    return Finding(standing, _statement(comparison), evidence, _commonest(standing.reasons))
+        weakest = _weakest(result, summary.lane) if isinstance(summary, LaneResult) else []
+        return Explanation(
+            summary, f"passed {words.rate(summary.rate)}", weakest, _commonest(summary.reasons)
+        )
+    evidence = [*_evidence(result, summary, comparison), *_changed(result, summary)]
+    return Explanation(summary, _statement(comparison), evidence, _commonest(summary.reasons))
 
 
 def _weakest(result: Result, lane: str) -> list[str]:
@@ -88,17 +90,17 @@ def _statement(comparison: Comparison) -> str:
     return f"passed {now}, against {before} in the snapshot"
 
 
-def _evidence(result: Result, standing: CellResult | LaneResult, comparison: Comparison) -> Iterator[str]:
+def _evidence(result: Result, summary: CellResult | LaneResult, comparison: Comparison) -> Iterator[str]:
     recorded = comparison.recorded
     if comparison.check == "cost":
         yield f"Passes: {words.rate(comparison.before)} → {words.rate(comparison.now)}"
-        if recorded and recorded.usd_per_pass and standing.usd_per_pass:
-            yield f"Billed $/pass: {words.usd(recorded.usd_per_pass)} → {words.usd(standing.usd_per_pass)}"
+        if recorded and recorded.usd_per_pass and summary.usd_per_pass:
+            yield f"Billed $/pass: {words.usd(recorded.usd_per_pass)} → {words.usd(summary.usd_per_pass)}"
         if recorded and comparison.weighted:
-            yield f"Judge: {words.score(recorded.judge)} → {words.score(standing.judge)}"
-        if standing.narrated:
-            yield f"{words.count(standing.narrated, 'pass', 'passes')} called none of the tools on offer"
-    if isinstance(standing, LaneResult) and (worst := _furthest(result, standing.lane, comparison)):
+            yield f"Judge: {words.score(recorded.judge)} → {words.score(summary.judge)}"
+        if summary.narrated:
+            yield f"{words.count(summary.narrated, 'pass', 'passes')} called none of the tools on offer"
+    if isinstance(summary, LaneResult) and (worst := _furthest(result, summary.lane, comparison)):
         yield f"Worst tasks: {words.listing(worst)}"
 
 
@@ -116,14 +118,14 @@ def _furthest(result: Result, lane: str, pooled: Comparison) -> list[str]:
     return [text for _, text in sorted(moved, key=lambda item: -item[0])]
 
 
-def _changed(result: Result, standing: CellResult | LaneResult) -> Iterator[str]:
-    if standing.verdict not in ("fail", "warn"):
+def _changed(result: Result, summary: CellResult | LaneResult) -> Iterator[str]:
+    if summary.verdict not in ("fail", "warn"):
         return
     changes = [
         change.text
         for change in result.changes
-        if (not change.lanes or standing.lane in change.lanes)
-        and (not change.tasks or isinstance(standing, LaneResult) or standing.task in change.tasks)
+        if (not change.lanes or summary.lane in change.lanes)
+        and (not change.tasks or isinstance(summary, LaneResult) or summary.task in change.tasks)
     ]
     yield f"Since the snapshot: {words.listing(changes) if changes else 'nothing in its fingerprint changed'}"
 

@@ -40,14 +40,12 @@ def _looks_dearer(cell: CellResult) -> bool:
     return ratio is not None and ratio.estimate > 1 + Policy().cost_tolerance
 
 
-def subject(standing: CellResult | LaneResult) -> str:
-    return (
-        f"{standing.task} on {standing.lane}" if isinstance(standing, CellResult) else f"lane {standing.lane}"
-    )
+def subject(summary: CellResult | LaneResult) -> str:
+    return f"{summary.task} on {summary.lane}" if isinstance(summary, CellResult) else f"lane {summary.lane}"
 
 
-def _check(standing: CellResult | LaneResult) -> str | None:
-    return standing.comparison.check if standing.comparison else None
+def _check(summary: CellResult | LaneResult) -> str | None:
+    return summary.comparison.check if summary.comparison else None
 
 
 def _regression(result: Result) -> str:
@@ -57,17 +55,17 @@ def _regression(result: Result) -> str:
     return f"Failed on {words.count(len(warned), 'warning')}: {_subjects(warned)}" if warned else "Regression"
 
 
-def _subjects(standings: Sequence[CellResult | LaneResult]) -> str:
+def _subjects(summaries: Sequence[CellResult | LaneResult]) -> str:
     """What got worse, and in what way."""
-    dearer = [standing for standing in standings if _check(standing) == "cost"]
-    fallen = [standing for standing in standings if _check(standing) != "cost"]
+    dearer = [summary for summary in summaries if _check(summary) == "cost"]
+    fallen = [summary for summary in summaries if _check(summary) != "cost"]
     parts = [("pass rate fell", fallen), ("cost per pass rose", dearer)]
     return "; ".join(f"{what} for {_names(where)}" for what, where in parts if where)
 
 
-def _names(standings: Sequence[CellResult | LaneResult]) -> str:
-    whole = [standing.lane for standing in standings if isinstance(standing, LaneResult)]
-    cells = [standing for standing in standings if isinstance(standing, CellResult)]
+def _names(summaries: Sequence[CellResult | LaneResult]) -> str:
+    whole = [summary.lane for summary in summaries if isinstance(summary, LaneResult)]
+    cells = [summary for summary in summaries if isinstance(summary, CellResult)]
     names = [_few(whole, "lane", "lane " if len(whole) == 1 else "lanes ")] if whole else []
     if cells:
         tasks, lanes = [cell.task for cell in cells], [cell.lane for cell in cells]

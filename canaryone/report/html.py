@@ -16,7 +16,7 @@ from canaryone import __version__
 from canaryone.report import charts, findings, ranking, tables, words
 from canaryone.report.details import trial_details
 from canaryone.report.result import CellResult, Result, TrialResult
-from canaryone.report.standings import severity
+from canaryone.report.summaries import severity
 from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
@@ -49,7 +49,7 @@ def render_html(run: RunFolder, result: Result, trials: Sequence[Trial]) -> byte
         result=result,
         version=__version__,
         started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(result.started_at)),
-        shown_findings=[findings.explain(result, standing) for standing in troubled[:MOST_FINDINGS]],
+        shown_findings=[findings.explain(result, summary) for summary in troubled[:MOST_FINDINGS]],
         more_findings=max(0, len(troubled) - MOST_FINDINGS),
         worst_lanes=sorted(result.lanes, key=severity),
         worst_cells=result.cells[:MOST_COMPARED],

@@ -20,9 +20,9 @@ def render_junit(result: Result) -> bytes:
         case = _case(suites[cell.lane], cell.task, result, cell)
         case.set("time", f"{seconds[cell.task, cell.lane]:.3f}")
         case.set("line", str(result.tasks[cell.task].line))
-    for standing in flagged(result, "fail"):
-        if isinstance(standing, LaneResult):
-            _case(suites[standing.lane], "(all tasks)", result, standing)
+    for summary in flagged(result, "fail"):
+        if isinstance(summary, LaneResult):
+            _case(suites[summary.lane], "(all tasks)", result, summary)
     _add_run(root, result)
     for element in (root, *root):
         for total, tag in _TOTALS.items():
@@ -32,19 +32,19 @@ def render_junit(result: Result) -> bytes:
     return xml + b"\n"
 
 
-def _case(suite: Element, name: str, result: Result, standing: CellResult | LaneResult) -> Element:
-    case = SubElement(suite, "testcase", name=name, classname=standing.lane, file=words.safe(result.config))
-    finding = findings.explain(result, standing)
+def _case(suite: Element, name: str, result: Result, summary: CellResult | LaneResult) -> Element:
+    case = SubElement(suite, "testcase", name=name, classname=summary.lane, file=words.safe(result.config))
+    finding = findings.explain(result, summary)
     text = _lines(finding.lines)
-    if standing.verdict == "incomplete":
+    if summary.verdict == "incomplete":
         SubElement(case, "error", type="incomplete", message=finding.statement).text = text
     elif result.shard:
         SubElement(case, "skipped", message="A shard gives no verdict. Merge the shards for it.").text = text
-    elif standing.verdict == "fail":
+    elif summary.verdict == "fail":
         kind = "regression" if result.compared else "no-pass"
         SubElement(case, "failure", type=kind, message=finding.statement).text = text
     else:
-        SubElement(case, "system-out").text = f"{standing.verdict}: {text}"
+        SubElement(case, "system-out").text = f"{summary.verdict}: {text}"
     return case
 
 

@@ -14,7 +14,7 @@ NARROWEST_FIRST = 12
 GAP = "  "
 
 COLOURS = {"pass": "green", "done": "cyan", "fail": "red", "warn": "yellow", "incomplete": "yellow"}
-TRIAL_LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow")}
+TRIAL_STYLES = {"pass": ("✓", "green"), "fail": ("✗", "red"), "error": ("!", "yellow")}
 
 
 def wrap(text: str, width: int, lead: str = "") -> Iterator[str]:

@@ -122,9 +122,9 @@ def _lanes(result: Result, most: int) -> Iterator[str]:
 def _findings(result: Result, most: int) -> str:
     troubled = findings.troubled(result)
     lines = []
-    for standing in troubled[:most]:
-        finding = findings.explain(result, standing)
-        lines.append(f"- {SIGNS[standing.verdict]} **{prose(finding.subject)}**: {finding.statement}")
+    for summary in troubled[:most]:
+        finding = findings.explain(result, summary)
+        lines.append(f"- {SIGNS[summary.verdict]} **{prose(finding.subject)}**: {finding.statement}")
         lines += [f"  - {reason.count}× {code(reason.text)}" for reason in finding.reasons]
         lines += [f"  - {prose(text)}" for text in finding.evidence]
     return _section(findings.heading(result), lines, len(troubled) - most)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 import orjson
 
-from canaryone.providers.catalog import Found
+from canaryone.providers.catalog import SearchResult
 from canaryone.providers.listing import Offer
 from canaryone.report import words
 from canaryone.report.tables import Column, Row, Table
@@ -30,7 +30,7 @@ def print_offers(offers: Sequence[Offer], limit: int) -> None:
         click.echo(f"  {name}: {{route: {_yaml(offer.route)}, model: {_yaml(offer.model)}}}")
 
 
-def offers_json(found: Found) -> bytes:
+def offers_json(found: SearchResult) -> bytes:
     routes = [
         {"lane": name, **vars(offer), "price": offer.price and offer.price.model_dump()}
         for name, offer in _named(found.offers).items()

@@ -9,7 +9,7 @@ from canaryone.errors import UsageError
 from canaryone.gate import Interval, Rate, Verdict
 from canaryone.proxy.call import Stop
 from canaryone.record import Record
-from canaryone.store.manifest import Blame, Change, Command, Comparison, HistoryPoint, LaneInfo, TaskInfo
+from canaryone.store.manifest import Blame, Change, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
 from canaryone.store.records import Status
 from canaryone.store.run_folder import RunFolder
 
@@ -48,7 +48,7 @@ class TrialResult(Record):
     notes: list[str]
 
 
-class Standing(Record):
+class Summary(Record):
     """The figures that a cell and a lane share. Trials that ended in `error` count only in `errors`."""
 
     lane: str
@@ -75,7 +75,7 @@ class Standing(Record):
         return Rate(self.passes, self.runs, self.pass_interval)
 
 
-class CellResult(Standing):
+class CellResult(Summary):
     task: str
 
 
@@ -108,7 +108,7 @@ class Traffic(Record):
     """What the proxy dropped or changed, and in how many calls."""
 
 
-class LaneResult(Standing, LaneInfo):
+class LaneResult(Summary, LaneInfo):
     tokens_per_trial: float | None
     complete: bool
     """Whether every task has a result on it."""
@@ -157,7 +157,7 @@ class Result(Record):
     version: int = VERSION
     run_id: str
     run_dir: str
-    command: Command
+    command: CommandName
     exit_code: int
     verdict: RunVerdict
     """`done` is a finished run that compared nothing: `record`, `run` or a shard."""

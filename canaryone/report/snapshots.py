@@ -8,7 +8,7 @@ from canaryone.gate import Cell, Figures, figures
 from canaryone.record import Record
 from canaryone.report import words
 from canaryone.report.tables import Column, Row, Table
-from canaryone.store.difference import CellDifference, State
+from canaryone.store.difference import CellChange, CellDifference
 from canaryone.store.manifest import HistoryPoint
 from canaryone.store.snapshot import RecordedCell
 
@@ -69,7 +69,7 @@ def difference_table(
                 ),
             ]
         )
-        for cell in sorted(cells, key=lambda cell: get_args(State).index(cell.state))
+        for cell in sorted(cells, key=lambda cell: get_args(CellChange).index(cell.state))
     ]
     same = [f"{words.count(unchanged, 'cell')} unchanged."] if unchanged else []
     return Table(title, columns, rows, [*same, *notes])

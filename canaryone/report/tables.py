@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from canaryone.judge.score import WARN_BELOW
 from canaryone.report import words
-from canaryone.report.result import CellResult, LaneResult, Percentiles, Result, Standing, Traffic
-from canaryone.report.standings import severity
+from canaryone.report.result import CellResult, LaneResult, Percentiles, Result, Summary, Traffic
+from canaryone.report.summaries import severity
 
 SIGNS = {"pass": "✓", "done": "●", "warn": "⚠", "fail": "✗", "flaky": "~", "incomplete": "?", "error": "!"}
 _COUNTS = {"pass": "all passed", "flaky": "some passed", "fail": "none passed", "incomplete": "incomplete"}
@@ -83,15 +83,15 @@ def provider_of(lane: LaneResult) -> str:
     return f"{hosts} ⚠" if lane.traffic.mixed_hosts else lane.provider or hosts or words.NOTHING
 
 
-def per_pass(standing: Standing, decimals: int) -> tuple[str, str]:
+def per_pass(summary: Summary, decimals: int) -> tuple[str, str]:
     """Plain, then weighted."""
-    if not standing.passes:
-        return ("no pass", "no pass") if standing.runs else (words.NOTHING, words.NOTHING)
-    return words.usd(standing.usd_per_pass, decimals), words.usd(standing.weighted_usd_per_pass, decimals)
+    if not summary.passes:
+        return ("no pass", "no pass") if summary.runs else (words.NOTHING, words.NOTHING)
+    return words.usd(summary.usd_per_pass, decimals), words.usd(summary.weighted_usd_per_pass, decimals)
 
 
-def cost_decimals(standings: Sequence[Standing]) -> int:
-    return words.usd_decimals(standing.usd_per_pass for standing in standings)
+def cost_decimals(summaries: Sequence[Summary]) -> int:
+    return words.usd_decimals(summary.usd_per_pass for summary in summaries)
 
 
 def leaderboard(result: Result) -> Table:
@@ -116,10 +116,10 @@ def leaderboard(result: Result) -> Table:
     return Table("Lanes", columns, rows, [_INTERVALS]).without_empty_columns()
 
 
-def _figures(standing: Standing, decimals: int) -> list[str]:
-    plain, weighted = per_pass(standing, decimals)
-    judge = judge_text(standing.judge, standing.narrated)
-    return [words.rate(standing.rate), _nonzero(standing.errors), plain, judge, weighted]
+def _figures(summary: Summary, decimals: int) -> list[str]:
+    plain, weighted = per_pass(summary, decimals)
+    judge = judge_text(summary.judge, summary.narrated)
+    return [words.rate(summary.rate), _nonzero(summary.errors), plain, judge, weighted]
 
 
 def verdicts(result: Result, most_cells: int | None) -> Table:
@@ -129,7 +129,7 @@ def verdicts(result: Result, most_cells: int | None) -> Table:
         shown[cell.lane].append(cell)
     listed = [each for lane in sorted(result.lanes, key=severity) for each in (lane, *shown[lane.lane])]
     decimals = cost_decimals(listed)
-    rows = [_verdict_row(result, standing, decimals) for standing in listed]
+    rows = [_verdict_row(result, summary, decimals) for summary in listed]
     name = Column("lane / task", literal=True)
     if result.compared:
         figures = [*_numeric("snapshot", "now"), *_numeric("cost", "catches", "errors", aside=True)]
@@ -140,35 +140,35 @@ def verdicts(result: Result, most_cells: int | None) -> Table:
     return replace(table, footnotes=[*_left_out(result, most_cells), *_legend(result, table)])
 
 
-def _verdict_row(result: Result, standing: Standing, decimals: int) -> Row:
-    task = standing.task if isinstance(standing, CellResult) else None
-    figures = _against_snapshot(standing) if result.compared else _figures(standing, decimals)
-    verdict = f"{SIGNS[standing.verdict]} {verdict_word(result, standing.verdict)}"
-    return Row([task or standing.lane, verdict, *figures], standing.verdict, nested=bool(task))
+def _verdict_row(result: Result, summary: Summary, decimals: int) -> Row:
+    task = summary.task if isinstance(summary, CellResult) else None
+    figures = _against_snapshot(summary) if result.compared else _figures(summary, decimals)
+    verdict = f"{SIGNS[summary.verdict]} {verdict_word(result, summary.verdict)}"
+    return Row([task or summary.lane, verdict, *figures], summary.verdict, nested=bool(task))
 
 
-def _against_snapshot(standing: Standing) -> list[str]:
-    found = standing.comparison
+def _against_snapshot(summary: Summary) -> list[str]:
+    found = summary.comparison
     before = words.rate(found.before) if found else words.NOTHING
     return [
         before,
-        words.rate(standing.rate),
-        cost_change(standing),
-        catches(standing),
-        _nonzero(standing.errors),
+        words.rate(summary.rate),
+        cost_change(summary),
+        catches(summary),
+        _nonzero(summary.errors),
     ]
 
 
-def cost_change(standing: Standing) -> str:
-    found = standing.comparison
+def cost_change(summary: Summary) -> str:
+    found = summary.comparison
     if not found or not found.cost_ratio:
         return words.NOTHING
     return words.times(found.cost_ratio.estimate) + (" tok" if found.cost_basis == "tokens" else "")
 
 
-def catches(standing: Standing) -> str:
-    drop = standing.comparison.detectable_drop if standing.comparison else None
-    return f"{words.points(drop)} pts" if drop and standing.verdict == "pass" else words.NOTHING
+def catches(summary: Summary) -> str:
+    drop = summary.comparison.detectable_drop if summary.comparison else None
+    return f"{words.points(drop)} pts" if drop and summary.verdict == "pass" else words.NOTHING
 
 
 def _left_out(result: Result, most_cells: int | None) -> list[str]:

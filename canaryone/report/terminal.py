@@ -80,10 +80,10 @@ class _Page:
         shown = troubled if self.verbose else troubled[:MOST_FINDINGS]
         if shown:
             yield click.style(findings.heading(self.result), bold=True)
-        for standing in shown:
-            finding, sign = findings.explain(self.result, standing), SIGNS[standing.verdict]
+        for summary in shown:
+            finding, sign = findings.explain(self.result, summary), SIGNS[summary.verdict]
             for line in self.wrap(f"{finding.subject}: {finding.statement}", f"  {sign} "):
-                yield click.style(line, fg=COLOURS.get(standing.verdict) if self.result.compared else None)
+                yield click.style(line, fg=COLOURS.get(summary.verdict) if self.result.compared else None)
             for reason in finding.reasons:
                 yield from self.wrap(reason.text, f"    {reason.count}× ")
             for text in finding.evidence:

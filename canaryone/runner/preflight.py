@@ -13,12 +13,14 @@ from canaryone.providers import routes
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.traffic import TrafficLog
-from canaryone.runner.rig import Rig
+from canaryone.runner.rig import RunResources
 
 
-async def problems_of(rig: Rig) -> list[str]:
-    calls = (proxy.preflight(rig.meter(f"+preflight {name}")) for name, proxy in rig.proxies.items())
-    problems = zip(rig.proxies, await asyncio.gather(*calls), strict=True)
+async def problems_of(resources: RunResources) -> list[str]:
+    calls = (
+        proxy.preflight(resources.meter(f"+preflight {name}")) for name, proxy in resources.proxies.items()
+    )
+    problems = zip(resources.proxies, await asyncio.gather(*calls), strict=True)
     return [f"Preflight failed on {name}: {problem}" for name, problem in problems if problem]
 
 

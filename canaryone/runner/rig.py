@@ -12,7 +12,7 @@ from canaryone.proxy.pricing import list_price
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.scheduling.budgets import Budgets
-from canaryone.runner.trial.slots import Workspaces
+from canaryone.runner.trial.slots import WorktreePool
 from canaryone.runner.trial.spend import PriceList
 from canaryone.store.run_folder import RunFolder
 
@@ -21,10 +21,10 @@ JUDGE = "the judge"
 
 
 @dataclass(frozen=True)
-class Rig:
+class RunResources:
     plan: Plan
     run: RunFolder
-    workspaces: Workspaces
+    workspaces: WorktreePool
     budgets: Budgets
     traffic: TrafficLog
     proxies: Mapping[str, LaneProxy]
@@ -42,18 +42,18 @@ class Rig:
         }
 
 
-def workspaces_for(plan: Plan, logs: Sequence[Path] = ()) -> Workspaces:
+def workspaces_for(plan: Plan, logs: Sequence[Path] = ()) -> WorktreePool:
     leave_out = [path.resolve() for path in (*plan.options.merge, *plan.options.outputs, *logs)]
     tasks = list(plan.tasks.values())
-    return Workspaces(
+    return WorktreePool(
         plan.suite, tasks, plan.environment, plan.masker, overlay=plan.overlay, leave_out=leave_out
     )
 
 
 @asynccontextmanager
-async def open_rig(
-    plan: Plan, run: RunFolder, workspaces: Workspaces, budgets: Budgets, purpose: str
-) -> AsyncIterator[Rig]:
+async def open_resources(
+    plan: Plan, run: RunFolder, workspaces: WorktreePool, budgets: Budgets, purpose: str
+) -> AsyncIterator[RunResources]:
     async with AsyncExitStack() as stack:
         traffic = await stack.enter_async_context(TrafficLog(run.traffic, plan.masker))
         proxy = partial(
@@ -68,7 +68,7 @@ async def open_rig(
             proxies[JUDGE] = proxy(JUDGE, plan.judge)
         for each in proxies.values():
             await stack.enter_async_context(each)
-        yield Rig(plan, run, workspaces, budgets, traffic, proxies, purpose)
+        yield RunResources(plan, run, workspaces, budgets, traffic, proxies, purpose)
 
 
 async def check_workspaces(plan: Plan) -> None:

@@ -14,16 +14,16 @@ from canaryone.runner.planning.identity import manifest_for
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.shards import adopt, find_shards, share_of
 from canaryone.runner.resume import holding, printed_to, run_to_resume
-from canaryone.runner.rig import Rig, open_rig, workspaces_for
+from canaryone.runner.rig import RunResources, open_resources, workspaces_for
 from canaryone.runner.scheduling.budgets import Budgets
-from canaryone.runner.scheduling.demand import Fixed, Gated
-from canaryone.runner.scheduling.ledger import Ledger
-from canaryone.runner.scheduling.performer import TrialPerformer
+from canaryone.runner.scheduling.demand import FixedRequests, GateRequests
+from canaryone.runner.scheduling.executor import TrialExecutor
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.scheduler import Scheduler
 from canaryone.runner.trial.attempt import passes_untouched
-from canaryone.runner.trial.slots import Workspaces
+from canaryone.runner.trial.slots import WorktreePool
 from canaryone.runner.verdict.blame import blame
-from canaryone.runner.verdict.conclude import Course, conclude
+from canaryone.runner.verdict.conclude import RunState, conclude
 from canaryone.store.database import Database
 from canaryone.store.manifest import Conclusion, Manifest
 from canaryone.store.run_folder import RunFolder
@@ -68,25 +68,27 @@ class _Session:
         self.database, self.observer = database, observer
         self.share = share_of(plan)
         self.budgets = Budgets(plan, self.share)
-        self.course = Course()
+        self.course = RunState()
 
-    async def execute(self, workspaces: Workspaces) -> Result:
+    async def execute(self, workspaces: WorktreePool) -> Result:
         try:
             return await self._execute(workspaces)
         except OSError as error:
             raise CannotRun(_refusal(error)) from None
 
-    async def _execute(self, workspaces: Workspaces) -> Result:
+    async def _execute(self, workspaces: WorktreePool) -> Result:
         self._begin()
         try:
-            async with open_rig(self.plan, self.run, workspaces, self.budgets, self.manifest.command) as rig:
-                await self._run_trials(rig)
+            async with open_resources(
+                self.plan, self.run, workspaces, self.budgets, self.manifest.command
+            ) as resources:
+                await self._run_trials(resources)
         except* asyncio.CancelledError:
             self.course.stopped_by = Exit.INTERRUPTED
         except* (CanaryError, OSError) as group:
             self._stopped(group.exceptions[0])
         trials = self.run.trials()
-        conclusion = conclude(self.plan, self.share, Ledger(trials), self.course)
+        conclusion = conclude(self.plan, self.share, CountedTrials(trials), self.course)
         in_trials = sum(
             (trial.spend.cost_usd or sum(call.cost_usd or 0 for call in trial.calls))
             + sum(call.cost_usd or 0 for call in trial.judge_calls)
@@ -106,34 +108,36 @@ class _Session:
         self.database.store_trials(self.manifest.run_id, self.earlier)
         self.observer.restored(self.earlier)
 
-    async def _run_trials(self, rig: Rig) -> None:
+    async def _run_trials(self, resources: RunResources) -> None:
         plan = self.plan
-        performer = TrialPerformer(rig, self.database)
-        unjudged = [trial for trial in self.earlier if performer.wants_judging(trial)]
-        ledger = Ledger(trial for trial in self.earlier if not performer.wants_judging(trial))
+        executor = TrialExecutor(resources, self.database)
+        unjudged = [trial for trial in self.earlier if executor.wants_judging(trial)]
+        counted = CountedTrials(trial for trial in self.earlier if not executor.wants_judging(trial))
         demand = (
-            Gated(plan, self.share.places) if plan.options.command == "test" else Fixed(self.share.places)
+            GateRequests(plan, self.share.places)
+            if plan.options.command == "test"
+            else FixedRequests(self.share.places)
         )
-        if not plan.options.no_preflight and (unjudged or demand.unfinished(ledger)):
+        if not plan.options.no_preflight and (unjudged or demand.unfinished(counted)):
             self.observer.stage("Checking the lanes")
-            if problems := await preflight.problems_of(rig):
+            if problems := await preflight.problems_of(resources):
                 self.course.failures += problems
                 self.course.stopped_by = Exit.BUDGET if self.budgets.run.exhausted else Exit.CANNOT_RUN
                 return
         if plan.options.command == "record" and plan.options.shard is None:
-            await self._find_vacuous_tasks(rig)
+            await self._find_vacuous_tasks(resources)
         self.observer.stage("Running trials")
-        scheduler = Scheduler(performer, demand, ledger, plan.jobs, self.observer)
+        scheduler = Scheduler(executor, demand, counted, plan.jobs, self.observer)
         self.course.halted = scheduler.halted
         await scheduler.run(unjudged)
-        self.course.judge_ran_out_of_budget = performer.judge_ran_out_of_budget
+        self.course.judge_ran_out_of_budget = executor.judge_ran_out_of_budget
 
-    async def _find_vacuous_tasks(self, rig: Rig) -> None:
+    async def _find_vacuous_tasks(self, resources: RunResources) -> None:
         waiting = [task for task in self.plan.tasks.values() if task.kind == "prompt"]
 
         async def check_some() -> None:
             while waiting:
-                if await passes_untouched(rig, task := waiting.pop(0)):
+                if await passes_untouched(resources, task := waiting.pop(0)):
                     self.course.notes.append(
                         f"Task {task.name} proves nothing: its verifiers pass before the agent acts. "
                         "Add a check that fails until the work is done."

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from canaryone.config import yaml_tree
-from canaryone.config.fields import AnyText, Duration, OneOrMore, Params, Section, Text
+from canaryone.config.fields import AnyText, Duration, FilledText, OneOrMore, Params, Section
 from canaryone.config.lanes import Price
-from canaryone.config.validation import Misplaced, validate
+from canaryone.config.validation import NestedError, validate
 
-Phrases = Annotated[list[Text], OneOrMore]
-Count = Annotated[int, Field(ge=0, le=10**9)]
+Phrases = Annotated[list[FilledText], OneOrMore]
+WholeNumber = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class Conditions(Section):
@@ -36,23 +36,23 @@ class Conditions(Section):
     """The reply asked for is one of these in its conversation, counting from 1."""
 
 
-class Call(Section):
-    name: Text
+class ScriptedToolCall(Section):
+    name: FilledText
     arguments: Params = {}
 
 
-class TokenCounts(Section):
+class ScriptedUsage(Section):
     """Counts to report in place of those that follow from the request's and the reply's size."""
 
-    input: Count | None = None
+    input: WholeNumber | None = None
     """Cache reads included."""
-    cache_read: Count | None = None
-    output: Count | None = None
+    cache_read: WholeNumber | None = None
+    output: WholeNumber | None = None
 
 
-class HttpError(Section):
+class ScriptedError(Section):
     status: Annotated[int, Field(ge=400, le=599)]
-    message: Text = "The rule file scripts this error."
+    message: FilledText = "The rule file scripts this error."
     retry_after: Annotated[int, Field(ge=0)] | None = None
     """Seconds, sent as Retry-After."""
 
@@ -74,13 +74,13 @@ class Rule(Section):
     chance: Annotated[float, Field(ge=0, le=1)] = 1
     """Otherwise the later rules are tried."""
     delay: Duration | None = None
-    think: Text | None = None
+    think: FilledText | None = None
     say: Annotated[list[AnyText], OneOrMore] = []
     """Of several texts, one is drawn."""
-    call: Annotated[list[Call], BeforeValidator(_named_calls)] = []
+    call: Annotated[list[ScriptedToolCall], BeforeValidator(_named_calls)] = []
     stop: Literal["length", "refusal"] | None = None
-    tokens: TokenCounts = Field(default_factory=TokenCounts)
-    error: Annotated[HttpError | None, BeforeValidator(_status)] = None
+    tokens: ScriptedUsage = Field(default_factory=ScriptedUsage)
+    error: Annotated[ScriptedError | None, BeforeValidator(_status)] = None
 
     @model_validator(mode="after")
     def _has_one_answer(self) -> Self:
@@ -88,7 +88,7 @@ class Rule(Section):
             raise ValueError("this rule gives no answer. Add `say`, `call` or `error`")
         stray = sorted({"think", "say", "call", "stop", "tokens"} & self.model_fields_set)
         if self.error and stray:
-            raise Misplaced((stray[0],), "a rule with `error` sends no reply. Keep one of the two")
+            raise NestedError((stray[0],), "a rule with `error` sends no reply. Keep one of the two")
         return self
 
     @property
@@ -96,7 +96,7 @@ class Rule(Section):
         return self.chance == 1 and not any(wanted for _, wanted in (*self.when, *self.unless))
 
 
-class Rules(Section):
+class RuleFile(Section):
     """The first rule that matches a request answers it."""
 
     seed: int | None = None
@@ -107,7 +107,7 @@ class Rules(Section):
     def _all_can_be_reached(self) -> Self:
         for index, rule in enumerate(self.rules[:-1]):
             if rule.takes_everything:
-                raise Misplaced(
+                raise NestedError(
                     ("rules", index),
                     "this rule answers every request, so those below it never would. "
                     "Move it to the end, or give it `when` or `chance`",
@@ -115,8 +115,8 @@ class Rules(Section):
         return self
 
 
-def load_rules(path: Path) -> Rules:
+def load_rules(path: Path) -> RuleFile:
     document = yaml_tree.read(path, os.path.relpath(path))
     if document.data is None:
         raise document.error(1, "the rule file is empty. Start with `rules: [{say: Hello}]`.")
-    return validate(Rules, document)
+    return validate(RuleFile, document)

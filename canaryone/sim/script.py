@@ -7,7 +7,7 @@ from itertools import groupby
 
 import orjson
 
-from canaryone.sim.rules import Conditions, Rule, Rules
+from canaryone.sim.rules import Conditions, Rule, RuleFile
 from canaryone.wire.estimate import estimate_input, estimate_output
 from canaryone.wire.model import (
     Event,
@@ -24,7 +24,7 @@ from canaryone.wire.model import (
 
 
 @dataclass(frozen=True, slots=True)
-class Dice:
+class KeyedRandom:
     """Chance that is fixed by its key, so that the order in which calls arrive changes nothing."""
 
     key: str
@@ -36,7 +36,7 @@ class Dice:
         return hashlib.blake2b(ascii((self.key, purpose)).encode(), digest_size=12).hexdigest()
 
 
-class Facts:
+class RequestFacts:
     """A request, in the terms that conditions use."""
 
     def __init__(self, request: Request, asked_model: str = "") -> None:
@@ -81,20 +81,20 @@ def _since_last_reply(request: Request) -> str:
     return "\n".join(texts)
 
 
-def choose(rules: Rules, facts: Facts, dice: Dice) -> Rule | None:
+def choose(rules: RuleFile, facts: RequestFacts, random: KeyedRandom) -> Rule | None:
     for index, rule in enumerate(rules.rules):
-        if facts.fit(rule) and dice.roll(f"rule {index}") < rule.chance:
+        if facts.fit(rule) and random.roll(f"rule {index}") < rule.chance:
             return rule
     return None
 
 
-def compose(rule: Rule, request: Request, dice: Dice) -> Reply:
+def compose(rule: Rule, request: Request, random: KeyedRandom) -> Reply:
     parts: list[Event] = [Reasoning(rule.think)] if rule.think else []
-    if rule.say and (text := rule.say[int(dice.roll("say") * len(rule.say))]):
+    if rule.say and (text := rule.say[int(random.roll("say") * len(rule.say))]):
         parts.append(Text(text))
     for index, call in enumerate(rule.call):
         parts.append(
-            ToolCall(f"call_{dice.hex(str(index))}", call.name, orjson.dumps(call.arguments).decode())
+            ToolCall(f"call_{random.hex(str(index))}", call.name, orjson.dumps(call.arguments).decode())
         )
     stop: Stop = rule.stop or ("tool_use" if rule.call else "complete")
     reply = Reply(parts, stop, model=request.model)

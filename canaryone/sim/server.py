@@ -9,17 +9,17 @@ from urllib.parse import unquote
 import orjson
 from aiohttp import web
 
-from canaryone.sim.rules import Rules
-from canaryone.sim.script import Dice, Facts, choose, compose
+from canaryone.sim.rules import RuleFile
+from canaryone.sim.script import KeyedRandom, RequestFacts, choose, compose
 from canaryone.wire.codec import ClientCodec, client_codec_for
 from canaryone.wire.estimate import estimate_input
-from canaryone.wire.model import Failure, Json, Protocol, Request, WireError
+from canaryone.wire.model import Failure, Json, ProtocolName, Request, WireError
 
 NO_RULE = "sim_no_rule"
 """The error code of a request that no rule matches. Its status, 501, keeps the blame off the agent."""
 
 _COUNT_TOKENS = "/v1/messages/count_tokens"
-_PROTOCOLS: dict[str, Protocol] = {
+_PROTOCOLS: dict[str, ProtocolName] = {
     "/v1/chat/completions": "openai-chat",
     "/v1/responses": "openai-responses",
     "/v1/messages": "anthropic-messages",
@@ -34,7 +34,7 @@ class SimServer:
 
     base_url: str
 
-    def __init__(self, rules: Rules, seed: int | None = None) -> None:
+    def __init__(self, rules: RuleFile, seed: int | None = None) -> None:
         self._rules = rules
         seed = rules.seed if seed is None else seed
         self._seed = os.urandom(8).hex() if seed is None else str(seed)
@@ -66,11 +66,13 @@ class SimServer:
             return _json({"input_tokens": estimate_input(request)})
         draw = http.headers.get("x-sim-draw") or next(self._arrivals)
         # Behind the proxy, the body's model is the lane's: the rule file's path.
-        facts = Facts(request, unquote(http.headers.get("x-sim-model", "")))
-        return await self._answer(codec, request, facts, Dice(f"{self._seed}/{draw}"))
+        facts = RequestFacts(request, unquote(http.headers.get("x-sim-model", "")))
+        return await self._answer(codec, request, facts, KeyedRandom(f"{self._seed}/{draw}"))
 
-    async def _answer(self, codec: ClientCodec, request: Request, facts: Facts, dice: Dice) -> web.Response:
-        rule = choose(self._rules, facts, dice)
+    async def _answer(
+        self, codec: ClientCodec, request: Request, facts: RequestFacts, random: KeyedRandom
+    ) -> web.Response:
+        rule = choose(self._rules, facts, random)
         if rule is None:
             return _unscripted(
                 codec,
@@ -84,7 +86,7 @@ class SimServer:
             if error.retry_after is not None:
                 response.headers["retry-after"] = str(error.retry_after)
             return response
-        reply = compose(rule, request, dice)
+        reply = compose(rule, request, random)
         if not request.stream:
             return _json(codec.encode_reply(reply, request))
         encoder = codec.stream_encoder(request)

@@ -14,13 +14,13 @@ from canaryone.store.snapshot import RecordedCell
 from canaryone.store.snapshot_files import cells_of, decode_files
 from canaryone.workspace.checkout import Checkout
 
-State = Literal["worse", "dearer", "removed", "added", "better", "cheaper", "within noise", "unchanged"]
+CellChange = Literal["worse", "dearer", "removed", "added", "better", "cheaper", "within noise", "unchanged"]
 
 
 class CellDifference(Record):
     task: str
     lane: str
-    state: State
+    state: CellChange
     """Worse, better, dearer and cheaper mean that the 95% interval leaves out "no change"."""
     before: Figures | None
     after: Figures | None

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from canaryone.gate import Check, Figures, Interval, Rate, Verdict
+from canaryone.gate import Figures, Interval, MetricName, Rate, Verdict
 from canaryone.record import Record
 
 VERSION = 1
 
-Command = Literal["record", "test", "run"]
+CommandName = Literal["record", "test", "run"]
 
 
 class LaneInfo(Record):
@@ -32,7 +32,7 @@ class TaskInfo(Record):
 class Manifest(Record):
     version: int = VERSION
     run_id: str
-    command: Command
+    command: CommandName
     started_at: float
     config: str
     """The config's path from the repository's root."""
@@ -68,7 +68,7 @@ class Comparison(Record):
     task: str | None = None
     lane: str
     verdict: Verdict
-    check: Check | None = None
+    check: MetricName | None = None
     """Which check failed or warned."""
     before: Rate
     now: Rate

@@ -13,7 +13,7 @@ Status = Literal["pass", "fail", "error"]
 Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Check(Record):
+class CheckResult(Record):
     """What one verifier found."""
 
     kind: str
@@ -55,7 +55,7 @@ class Trial(Record):
     spend: Spend = Spend()
     calls: list[Call] = []
     """Empty on the `native` route, where `spend` is what the agent reported."""
-    checks: list[Check] = []
+    checks: list[CheckResult] = []
     tampered: list[str] = []
     """Protected files that the agent changed."""
     notes: list[str] = []

@@ -20,7 +20,7 @@ from functools import cache
 from importlib import import_module
 
 from canaryone.wire.memory import Memory
-from canaryone.wire.model import PLAIN, Dialect, Event, Failure, Json, Protocol, Reply, Request
+from canaryone.wire.model import PLAIN, Dialect, Event, Failure, Json, ProtocolName, Reply, Request
 
 
 class ReplyDecoder(typing.Protocol):
@@ -99,19 +99,19 @@ _PACKAGES = {
 
 
 @cache
-def codec_for(protocol: Protocol) -> Codec:
+def codec_for(protocol: ProtocolName) -> Codec:
     """The codec for calling a provider. Converse raises CannotRun without the `bedrock` extra."""
     return typing.cast(Codec, import_module(f"canaryone.wire.{_PACKAGES[protocol]}"))
 
 
-def client_codec_for(protocol: Protocol) -> ClientCodec:
+def client_codec_for(protocol: ProtocolName) -> ClientCodec:
     """The codec for serving a client, which can also do all that `codec_for` gives."""
     if protocol == "bedrock-converse":
         raise ValueError("Converse is spoken to providers only.")
     return typing.cast(ClientCodec, codec_for(protocol))
 
 
-def decode_reply(protocol: Protocol, body: bytes, status: int = 200, dialect: Dialect = PLAIN) -> Reply:
+def decode_reply(protocol: ProtocolName, body: bytes, status: int = 200, dialect: Dialect = PLAIN) -> Reply:
     """Read a reply, streamed or whole, whose bytes have all arrived."""
     decoder = codec_for(protocol).reply_decoder(status, dialect)
     decoder.feed(body)

@@ -18,7 +18,7 @@ from canaryone.wire.model import (
     Event,
     Failure,
     Json,
-    Protocol,
+    ProtocolName,
     Reasoning,
     Refusal,
     Reply,
@@ -60,7 +60,7 @@ class PendingCall:
 
 
 class Decoder(ABC):
-    protocol: ClassVar[Protocol]
+    protocol: ClassVar[ProtocolName]
     stops: ClassVar[Mapping[str, Stop]]
     framer: ClassVar[type[Framer]] = SseFramer
 

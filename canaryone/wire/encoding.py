@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import orjson
 
 from canaryone.wire.decoding import Prose
-from canaryone.wire.model import Event, Failure, Json, Protocol, Reasoning, Reply, Request, ToolCall
+from canaryone.wire.model import Event, Failure, Json, ProtocolName, Reasoning, Reply, Request, ToolCall
 from canaryone.wire.values import maybe, need, shallow
 
 _SEAL = "c1."
@@ -28,7 +28,7 @@ def unseal(token: str) -> Reasoning | None:
     return Reasoning(need(text, str), origin, shallow(maybe(state, dict)))
 
 
-def native_state(reasoning: Reasoning, *origins: Protocol) -> Json:
+def native_state(reasoning: Reasoning, *origins: ProtocolName) -> Json:
     """The state, if a provider of one of these protocols made it; else nothing."""
     return (reasoning.state or {}) if reasoning.origin in origins else {}
 

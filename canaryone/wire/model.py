@@ -7,7 +7,7 @@ from typing import Any, Literal
 from canaryone.errors import UsageError
 
 Json = dict[str, Any]
-Protocol = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
+ProtocolName = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
 Role = Literal["system", "user", "assistant"]
 Stop = Literal["complete", "length", "tool_use", "refusal", "error", "other"]
 
@@ -31,7 +31,7 @@ class Reasoning:
     """A model's thinking. `state` is opaque, and only a provider of protocol `origin` can take it back."""
 
     text: str
-    origin: Protocol | None = None
+    origin: ProtocolName | None = None
     state: Json | None = None
 
 

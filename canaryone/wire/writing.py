@@ -9,7 +9,7 @@ from canaryone.wire.model import (
     Json,
     Message,
     Part,
-    Protocol,
+    ProtocolName,
     Request,
     Text,
     ToolCall,
@@ -24,7 +24,7 @@ _NEVER_REASONS = re.compile(r"(^|/)(chatgpt-|gpt-3|gpt-4|gpt-[\d.]+-chat)")
 
 
 def write_request(
-    request: Request, protocol: Protocol, write: Callable[[list[str]], Json]
+    request: Request, protocol: ProtocolName, write: Callable[[list[str]], Json]
 ) -> tuple[Json, list[str]]:
     if request.blockers:
         raise untranslatable(protocol, "; ".join(dict.fromkeys(request.blockers)))
@@ -36,14 +36,14 @@ def write_request(
     return body, list(dict.fromkeys(changes))
 
 
-def untranslatable(protocol: Protocol, why: str) -> WireError:
+def untranslatable(protocol: ProtocolName, why: str) -> WireError:
     return WireError(
         f"This request cannot be translated to {protocol}: {why}. "
         "Use a lane whose provider speaks the client's protocol."
     )
 
 
-def misplaced(protocol: Protocol, part: Part) -> WireError:
+def misplaced(protocol: ProtocolName, part: Part) -> WireError:
     return untranslatable(protocol, f"one of its turns cannot hold a part of kind {type(part).__name__}")
 
 

@@ -27,7 +27,7 @@ _INTERPRETER = re.compile(
 )
 
 
-class Context:
+class ContextFiles:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         suite = layout.suite
@@ -162,7 +162,7 @@ def context_hash(content: bytes) -> str:
 def context_hashes(suite: Suite, tasks: Iterable[Task]) -> dict[str, dict[str, str]]:
     """For each task, a short hash of each context file, by its path from the config's folder."""
     layout = Layout(suite)
-    context = Context(layout)
+    context = ContextFiles(layout)
 
     @cache
     def hashed(path: str) -> tuple[str, str] | None:

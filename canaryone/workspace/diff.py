@@ -24,7 +24,7 @@ _MAX_COMPARED_BYTES = 16 << 20
 _CACHES = ("__pycache__", ".pytest_cache", ".git")
 
 
-class Difference:
+class WorktreeDiff:
     """Compares the touched paths of a worktree with the files that it had before."""
 
     def __init__(self, root: Path, before: Callable[[str], disk.File | None], folder: Path) -> None:

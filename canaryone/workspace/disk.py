@@ -17,7 +17,7 @@ from canaryone.workspace import paths
 CHUNK = 1 << 20
 
 
-class Content(NamedTuple):
+class SpooledContent(NamedTuple):
     """A file's bytes, or a link's target, in a spool."""
 
     descriptor: int
@@ -34,7 +34,7 @@ class Content(NamedTuple):
 
 class File(NamedTuple):
     mode: int
-    content: Content
+    content: SpooledContent
 
 
 class Spool:
@@ -45,12 +45,12 @@ class Spool:
         os.unlink(name)
         self._size = 0
 
-    def add(self, chunks: Iterable[bytes]) -> Content:
+    def add(self, chunks: Iterable[bytes]) -> SpooledContent:
         start = self._size
         for chunk in chunks:
             _write_all(self._descriptor, chunk)
             self._size += len(chunk)
-        return Content(self._descriptor, start, self._size - start)
+        return SpooledContent(self._descriptor, start, self._size - start)
 
     def empty(self) -> None:
         os.ftruncate(self._descriptor, 0)

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from canaryone.workspace import disk, paths
-from canaryone.workspace.watch import Watch
+from canaryone.workspace.watch import FileWatch
 
 Stamp = tuple[int, int]
 
@@ -30,12 +30,12 @@ _LONGEST_TICK_S = 2.5
 WATCH_AFTER_S, WATCH_ABOVE_SHARE = 0.05, 0.1
 
 
-class Saved(NamedTuple):
+class SavedFile(NamedTuple):
     file: disk.File
     mtime_ns: int
 
 
-class Changes(NamedTuple):
+class DiskChanges(NamedTuple):
     altered: list[str]
     """Saved files and folders that were touched or removed. A folder comes before what it holds."""
     added: list[str]
@@ -58,10 +58,10 @@ def _own_name(path: str) -> bytes:
 
 
 class Savepoint:
-    def __init__(self, root: str, spool: disk.Spool, known: Mapping[str, disk.Content]) -> None:
+    def __init__(self, root: str, spool: disk.Spool, known: Mapping[str, disk.SpooledContent]) -> None:
         """Save `root`. Files whose content is not `known` are copied into the spool."""
         self._root, self._spool = root, spool
-        self.files: dict[str, Saved] = {}
+        self.files: dict[str, SavedFile] = {}
         self._folders: dict[str, _Folder] = {}
         with _ONE_SCAN_AT_A_TIME:
             self._save_folder("", os.lstat(root))
@@ -73,15 +73,15 @@ class Savepoint:
                 else:
                     os.unlink(f"{root}/{path}")  # The socket or pipe of a process that has ended.
         self._let_clock_tick()
-        self._watch: Watch | None = None
+        self._watch: FileWatch | None = None
         self._saved_at, self._scanned_s = time.monotonic(), 0.0
 
-    def unchanged(self) -> dict[str, disk.Content]:
+    def unchanged(self) -> dict[str, disk.SpooledContent]:
         altered = set(self.changes().altered)
         return {path: saved.file.content for path, saved in self.files.items() if path not in altered}
 
-    def changes(self) -> Changes:
-        changes = Changes([], [])
+    def changes(self) -> DiskChanges:
+        changes = DiskChanges([], [])
         gone: set[str] = set()
         with _ONE_SCAN_AT_A_TIME:
             began = time.monotonic()
@@ -98,7 +98,7 @@ class Savepoint:
             self._scanned_s += time.monotonic() - began
         return changes
 
-    def undo(self, changes: Changes) -> None:
+    def undo(self, changes: DiskChanges) -> None:
         """Undo some changes. An altered entry needs the altered folders above it to be undone too."""
         for path in changes.added:
             disk.remove(self._whole(path))
@@ -130,11 +130,11 @@ class Savepoint:
         if self._watch:
             self._watch.close()
 
-    def _watch_if_worthwhile(self) -> Watch | None:
+    def _watch_if_worthwhile(self) -> FileWatch | None:
         if self._scanned_s < max(WATCH_AFTER_S, WATCH_ABOVE_SHARE * (time.monotonic() - self._saved_at)):
             return None
         with _ONE_SCAN_AT_A_TIME:
-            return Watch(self._root, {path: folder.files for path, folder in self._folders.items()})
+            return FileWatch(self._root, {path: folder.files for path, folder in self._folders.items()})
 
     def _whole(self, path: str) -> str:
         return f"{self._root}/{path}" if path else self._root
@@ -143,14 +143,14 @@ class Savepoint:
         disk.open_up(self._whole(path), facts.st_mode)
         self._folders[path] = _Folder(stat.S_IMODE(facts.st_mode) | stat.S_IRWXU, _stamp(facts))
 
-    def _save_file(self, path: str, facts: os.stat_result, content: disk.Content | None) -> None:
+    def _save_file(self, path: str, facts: os.stat_result, content: disk.SpooledContent | None) -> None:
         if content is None:
             disk.open_up(self._whole(path), facts.st_mode)
             content = self._spool.add(disk.read(self._whole(path), facts.st_mode))
-        self.files[path] = Saved(disk.File(facts.st_mode, content), facts.st_mtime_ns)
+        self.files[path] = SavedFile(disk.File(facts.st_mode, content), facts.st_mtime_ns)
         self._folders[paths.parent(path)].files[_own_name(path)] = _stamp(facts)
 
-    def _compare(self, path: str, folder: _Folder, facts: os.stat_result, changes: Changes) -> None:
+    def _compare(self, path: str, folder: _Folder, facts: os.stat_result, changes: DiskChanges) -> None:
         if _stamp(facts) != folder.stamp:
             disk.open_up(self._whole(path), facts.st_mode)
             changes.altered.append(path)

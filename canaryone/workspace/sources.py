@@ -32,15 +32,15 @@ _LFS_POINTER = re.compile(
 )
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     file: disk.File
     digest: bytes
 
 
-Tree = dict[str, Source]
+Tree = dict[str, SourceFile]
 
 
-class Sources:
+class SourceFiles:
     def __init__(self, checkout: Checkout, spool: disk.Spool, masker: Masker) -> None:
         self._checkout = checkout
         self._root = str(checkout.root)
@@ -49,8 +49,8 @@ class Sources:
         self._masker = Masker(secret for secret in masker.secrets if not _MAY_BE_A_WORD.fullmatch(secret))
         self._words = [secret.encode() for secret in masker.secrets if _MAY_BE_A_WORD.fullmatch(secret)]
         self._today: Tree = {}
-        self._committed: dict[tuple[str, TreeEntry], Source] = {}
-        self._pointers: dict[Source, str] = {}
+        self._committed: dict[tuple[str, TreeEntry], SourceFile] = {}
+        self._pointers: dict[SourceFile, str] = {}
 
     def today(self, names: Iterable[str]) -> Tree:
         """Files of the working tree. Each is read once, so later edits do not reach this run."""
@@ -65,7 +65,7 @@ class Sources:
         """Files of a commit, those of its submodules included."""
         return self._commit(self._checkout, "", sha, ref)
 
-    def given(self, path: str, data: bytes, mode: int) -> Source:
+    def given(self, path: str, data: bytes, mode: int) -> SourceFile:
         if mode == LINK:
             return self._keep([self._inward(path, data)], mode)
         source = self._keep([self._without_keys(path, data)], mode)
@@ -73,7 +73,7 @@ class Sources:
             self._pointers[source] = pointer[1].decode()
         return source
 
-    def _keep(self, chunks: Iterable[bytes], mode: int) -> Source:
+    def _keep(self, chunks: Iterable[bytes], mode: int) -> SourceFile:
         digest = hashlib.sha1(usedforsecurity=False)
 
         def hashed(chunk: bytes) -> bytes:
@@ -81,9 +81,9 @@ class Sources:
             return chunk
 
         content = self._spool.add(map(hashed, chunks))
-        return Source(disk.File(mode, content), digest.digest())
+        return SourceFile(disk.File(mode, content), digest.digest())
 
-    def read(self, path: str, follow: bool = False) -> Source:
+    def read(self, path: str, follow: bool = False) -> SourceFile:
         """With `follow`, a link stands for the file that it leads to."""
         whole = os.path.realpath(f"{self._root}/{path}") if follow else f"{self._root}/{path}"
         try:

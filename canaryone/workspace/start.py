@@ -10,24 +10,24 @@ from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
 from canaryone.errors import UsageError
 from canaryone.workspace import disk, installed, paths
-from canaryone.workspace.context import Context
+from canaryone.workspace.context import ContextFiles
 from canaryone.workspace.layout import Layout
-from canaryone.workspace.sources import LINK, PLAIN, Source, Sources, Tree
+from canaryone.workspace.sources import LINK, PLAIN, SourceFile, SourceFiles, Tree
 from canaryone.workspace.submodules import is_expected, missing_submodule
 
 Files = dict[str, disk.File]
-Changes = dict[str, Source | None]
+TreeEdits = dict[str, SourceFile | None]
 
 
 @dataclass(frozen=True)
-class Start:
+class StartCommit:
     """A start commit, kept as changes to a tree that many tasks share, and the files that go beside it."""
 
     key: int
     """Equal for starts that put the same files in a worktree."""
     content_id: str
     base: Tree
-    changes: Changes
+    changes: TreeEdits
     copied: Files
     hidden: Files
     hidden_patterns: list[str]
@@ -46,7 +46,7 @@ class _Base:
     checksum: int
 
 
-class Starts:
+class StartCommits:
     """Blocking. Raises UsageError for whatever would stop a trial from being set up."""
 
     def __init__(
@@ -63,8 +63,8 @@ class Starts:
                 "in a copy of one. Install git if need be, and run `git init`."
             )
         self._layout, self._checkout = layout, layout.checkout
-        self._context = Context(layout)
-        self._sources = Sources(layout.checkout, spool, masker)
+        self._context = ContextFiles(layout)
+        self._sources = SourceFiles(layout.checkout, spool, masker)
         self._overlay = {os.path.relpath(path, layout.root): data for path, data in overlay.items()}
         outputs = (os.path.relpath(path.resolve(), layout.root) for path in leave_out)
         self._left_out = tuple(f"{path}/" for path in outputs)
@@ -72,9 +72,9 @@ class Starts:
         self._copied = self._copy()
         self._copy_listing = paths.Listing(self._copied)
 
-    def of(self, task: Task) -> Start:
+    def of(self, task: Task) -> StartCommit:
         base = self._base(task)
-        changes: Changes = {}
+        changes: TreeEdits = {}
         if task.setup:
             changes = dict.fromkeys(base.stale)
             _lay(changes, base, self._today(self._context.laid_over(task)))
@@ -92,7 +92,7 @@ class Starts:
         )
         replaced = {path: base.tree.get(path) for path in changes}
         checksum = base.checksum ^ self._checksum(replaced) ^ self._checksum(changes)
-        return Start(
+        return StartCommit(
             key=hash((checksum, *uncopied)),
             content_id=hashlib.sha256(f"{checksum} {self._checksum(hidden)}".encode()).hexdigest()[:16],
             base=base.tree,
@@ -137,8 +137,8 @@ class Starts:
             paths.escapes(path) or self._layout.is_withheld(path) or f"{path}/".startswith(self._left_out)
         )
 
-    def _overlaid(self, base: _Base) -> Changes:
-        changes: Changes = {}
+    def _overlaid(self, base: _Base) -> TreeEdits:
+        changes: TreeEdits = {}
         for path, data in self._overlay.items():
             if self._wanted(path):
                 # A script stays executable; a link is replaced by the text that it stood for.
@@ -182,7 +182,7 @@ class Starts:
                 if target not in copied and target not in self._layout.today:
                     yield path
 
-    def _checksum(self, tree: Mapping[str, Source | None]) -> int:
+    def _checksum(self, tree: Mapping[str, SourceFile | None]) -> int:
         """Files are combined by XOR, so a change costs only the files that it touches."""
         checksum = 0
         for path, source in tree.items():
@@ -207,7 +207,7 @@ def _uncopyable(found: list[str]) -> str | None:
     return None
 
 
-def _lay(changes: Changes, base: _Base, over: Mapping[str, Source | None]) -> None:
+def _lay(changes: TreeEdits, base: _Base, over: Mapping[str, SourceFile | None]) -> None:
     for path, source in over.items():
         if source:
             # One commit may have a folder where the other has a file.

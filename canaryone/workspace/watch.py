@@ -20,7 +20,7 @@ _ANY_CHANGE = _MODIFY | _ATTRIB | _CLOSE_WRITE | _DELETE_SELF | _MOVE_SELF | _DO
 _EVENT = struct.Struct("i12x")
 _OVERFLOW = -1
 
-_open: set["Watch"] = set()
+_open: set["FileWatch"] = set()
 
 
 def _room() -> int:
@@ -32,7 +32,7 @@ def _room() -> int:
     return 0
 
 
-class Watch:
+class FileWatch:
     """Where the system has no watches to give, it vouches for nothing."""
 
     def __init__(self, root: str, folders: Mapping[str, Collection[bytes]]) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from canaryone.workspace import disk, installed, isolation, paths
-from canaryone.workspace.diff import Difference
+from canaryone.workspace.diff import WorktreeDiff
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython, stand_in_for, write_hook
 from canaryone.workspace.repository import Repository
-from canaryone.workspace.savepoint import Changes, Savepoint
-from canaryone.workspace.start import Start
+from canaryone.workspace.savepoint import DiskChanges, Savepoint
+from canaryone.workspace.start import StartCommit
 
 
 class Worktree:
@@ -28,13 +28,13 @@ class Worktree:
         self.size = 0
         """Bytes on disk, roughly: each file and its saved copy."""
         self._spool = disk.Spool(home)
-        self._difference = Difference(self.root, self._before, self._folder.with_suffix(".diffs"))
+        self._difference = WorktreeDiff(self.root, self._before, self._folder.with_suffix(".diffs"))
         self._repository: Repository | None = None
         self._savepoint: Savepoint | None = None
         self._committed: dict[str, disk.File] = {}
         self._copied: list[str] = []
 
-    def load(self, start: Start) -> None:
+    def load(self, start: StartCommit) -> None:
         """Hold this start from now on. Only a slot in which `prepare` has not run can take another."""
         if self._savepoint:
             self._savepoint.restore()
@@ -74,7 +74,7 @@ class Worktree:
     def diff(self) -> bytes:
         return self._difference.patch(self._changed(self._touched(self._saved.changes())))
 
-    def restore_for_verifiers(self, start: Start) -> list[str]:
+    def restore_for_verifiers(self, start: StartCommit) -> list[str]:
         """Put back `protect`, bring in `hidden`, and say which protected files had been changed."""
         patterns = [*start.protect_patterns, *start.hidden_patterns]
         if not patterns:
@@ -86,7 +86,7 @@ class Worktree:
         tampered = self._changed([path for path in touched if paths.matches(path, start.protect_patterns)])
         needed = {above for path in altered for above in paths.ancestors(f"{self._inside}/{path}/")}
         undone = [path for path in changes.altered if path in needed]
-        self._saved.undo(Changes(undone, [f"{self._inside}/{path}" for path in added]))
+        self._saved.undo(DiskChanges(undone, [f"{self._inside}/{path}" for path in added]))
         disk.write_files(str(self.root), start.hidden.items())
         return [self._layout.shown(path) for path in tampered]
 
@@ -118,7 +118,7 @@ class Worktree:
         for path in self._copied:
             disk.remove(f"{self.root}/{path}")
 
-    def _save(self, known: Mapping[str, disk.Content]) -> None:
+    def _save(self, known: Mapping[str, disk.SpooledContent]) -> None:
         self._savepoint = Savepoint(str(self._folder), self._spool, known)
         self.size = 2 * sum(saved.file.content.size for saved in self._savepoint.files.values())
         isolation.refuse_ways_back(self._savepoint, self._folder, self._layout.root)
@@ -131,7 +131,7 @@ class Worktree:
         prefix = f"{self._inside}/"
         return [path.removeprefix(prefix) for path in found if path.startswith(prefix)]
 
-    def _touched(self, changes: Changes) -> list[str]:
+    def _touched(self, changes: DiskChanges) -> list[str]:
         """Files that were altered, and whatever is new, such as a link in the place of a folder."""
         altered = self._within(changes.altered)
         replaced = (

@@ -8,8 +8,8 @@ from canaryone.gate import Outcome, Policy
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.verdict.health import health, looks
-from canaryone.runner.verdict.past import past_of
+from canaryone.runner.verdict.health import rerun_result, rerun_sizes
+from canaryone.runner.verdict.past import baseline_checkout
 
 APP = """\
     import pathlib, client
@@ -106,7 +106,7 @@ def test_a_snapshot_committed_without_its_files_leaves_the_cause_unclear(recorde
 
 def test_code_or_checks_that_cannot_be_put_back_rule_out_drift(project):
     def doubt():
-        return past_of(make_plan(project.suite(), Options("test")), [REFUND]).doubt
+        return baseline_checkout(make_plan(project.suite(), Options("test")), [REFUND]).doubt
 
     project.write("check.sh", "true\n")
     shop.stock(project, [{"name": "refund", "run": shop.CALL, "hidden": "check.sh"}, shop.ASKS[1]])
@@ -132,9 +132,9 @@ def test_a_flaky_rerun_is_seldom_taken_for_the_wrong_side():
         recorded = {REFUND: [Outcome(n > 0) for n in range(10)]}
         tested = {REFUND: [Outcome(n < 2) for n in range(12)]}
         trials = outcomes(rate, 24)
-        for look, size in enumerate(looks(1, 12)):
+        for look, size in enumerate(rerun_sizes(1, 12)):
             again = {REFUND: trials[:size]}
-            if (found := health((recorded, again), (again, tested), Policy(), look == 0)) != "unsure":
+            if (found := rerun_result((recorded, again), (again, tested), Policy(), look == 0)) != "unsure":
                 break
         return found
 

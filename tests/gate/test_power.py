@@ -5,7 +5,7 @@ import pytest
 from support.outcomes import CELL, spell, suite
 
 from canaryone.gate import Policy
-from canaryone.gate.power import CHANGES, Change, power
+from canaryone.gate.power import REGRESSIONS, SimulatedRegression, power
 
 GOOD = spell("P" * 10)
 SHAPES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate_shapes.py"))
@@ -15,7 +15,7 @@ def test_a_steady_suite_raises_few_alarms_and_catches_each_change():
     recorded, longer = power(suite(10, GOOD), plays=40)
     assert (recorded.baseline_runs, longer.baseline_runs) == (10, 20)
     assert recorded.false_alarms.interval.estimate < 0.02
-    assert tuple(recorded.caught) == CHANGES
+    assert tuple(recorded.caught) == REGRESSIONS
     assert all(rate.interval.estimate > 0.7 for rate in recorded.caught.values())
     assert 30 <= recorded.trials < 33
     assert recorded.cost_usd == pytest.approx(0.2 * recorded.trials)
@@ -23,7 +23,7 @@ def test_a_steady_suite_raises_few_alarms_and_catches_each_change():
 
 def test_more_baseline_runs_buy_power():
     recorded, longer = power(suite(10, spell("PP")), plays=40)
-    change = Change("task", drop=0.6)
+    change = SimulatedRegression("task", drop=0.6)
     assert longer.baseline_runs == 10
     assert recorded.caught[change].interval.high < longer.caught[change].interval.low
 
@@ -36,7 +36,7 @@ def test_the_seed_fixes_the_result():
 def test_the_users_policy_is_the_one_played():
     recorded, _ = power(suite(4, GOOD), Policy(runs=5, cost="warn"), plays=10)
     assert recorded.trials == 20
-    assert recorded.caught[Change("lane", cost_ratio=1.5)].passes == 0
+    assert recorded.caught[SimulatedRegression("lane", cost_ratio=1.5)].passes == 0
 
 
 def test_what_cannot_be_simulated_is_left_out():

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support.conversations import Conversation
 
 from canaryone.errors import BudgetSpent
-from canaryone.judge import Evidence, Unjudged, grade
-from canaryone.judge.briefing import briefing
-from canaryone.judge.grading import ATTEMPTS, ROOM
-from canaryone.judge.opinion import Junk, read_opinion
+from canaryone.judge import JudgeInput, Unjudged, grade
+from canaryone.judge.briefing import judge_messages
+from canaryone.judge.grading import ATTEMPTS, MAX_CHARACTERS
+from canaryone.judge.opinion import UnusableOpinion, read_opinion
 from canaryone.wire.model import Failure, Reply, Text
 
 GOOD = '{"grounding": 20, "verification": 10, "reason": "Grounding: It read {a}. Verification: No test."}'
@@ -33,11 +33,11 @@ def failure(status):
 
 def evidence(talk=None, **rest):
     talk = talk or Conversation().use("ls", "a.py").say("Done.")
-    return Evidence("Fix it.", "prompt", talk.transcript, **rest)
+    return JudgeInput("Fix it.", "prompt", talk.transcript, **rest)
 
 
 def record(evidence):
-    return briefing(evidence, ROOM)[-1]["content"]
+    return judge_messages(evidence, MAX_CHARACTERS)[-1]["content"]
 
 
 def long_talk():
@@ -91,7 +91,7 @@ async def test_junk_is_retried_and_then_unjudged(junk):
 
 @given(st.lists(st.sampled_from([*'{}[]":,\\ -.e19', '"grounding":', '"verification":', '"reason":', GOOD])))
 def test_any_reply_is_junk_or_in_range(pieces):
-    with contextlib.suppress(Junk):
+    with contextlib.suppress(UnusableOpinion):
         assert all(0 <= part.points <= 25 for part in read_opinion("".join(pieces)))
 
 
@@ -128,7 +128,7 @@ def test_a_long_record_keeps_its_start_and_end():
     talk = long_talk()
     checks = [(f"check {number}", True, "y" * 9000) for number in range(50)]
     shown = record(evidence(talk, diff="first" + "z" * 10**6 + "final", checks=checks))
-    assert len(shown) < ROOM * 1.01
+    assert len(shown) < MAX_CHARACTERS * 1.01
     for kept in ("step 0;", "step 79;", "The last word.", "firstz", "zfinal", "left out"):
         assert kept in shown
     assert "step 30;" not in shown

@@ -9,7 +9,7 @@ from canaryone.onboard.scan.context import context_for
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.scan.javascript import JavaScript
 from canaryone.onboard.scan.python import Python
-from canaryone.onboard.scan.source import Source
+from canaryone.onboard.scan.source import ParsedSource
 
 LLM_PY = """
     import time
@@ -374,12 +374,12 @@ def test_python_imports_are_read_as_python_reads_them(text):
             expected |= {(each.name, each.asname or each.name.split(".")[0]) for each in node.names}
         elif isinstance(node, ast.ImportFrom):
             expected |= {("." * node.level + node.module, each.asname or each.name) for each in node.names}
-    found = Source("a.py", text, Python(None), Python(None).imports(text)).imports
+    found = ParsedSource("a.py", text, Python(None), Python(None).imports(text)).imports
     assert {(each.module, name) for each in found for name in each.names} == expected
 
 
 @given(st.text("ab \n\t'\"`/*#\\(){}@=.") | st.text(), st.sampled_from([Python, JavaScript]))
 def test_any_text_keeps_its_offsets_and_splits_into_statements(text, language):
-    source = Source("a", text, language(None), language(None).imports(text))
+    source = ParsedSource("a", text, language(None), language(None).imports(text))
     statements = set(map(source.statement_at, range(len(text))))
     assert len(source.code) == len(text) == sum(len(each.text) for each in statements)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from canaryone.onboard.scan.findings import scan
-from canaryone.onboard.scan.toolchain import Recipe, prepare_command, recipe_for
+from canaryone.onboard.scan.toolchain import ToolchainCommands, prepare_command, recipe_for
 
 PYTEST = "python -m pytest -q test_a.py"
 
@@ -104,9 +104,11 @@ def test_each_kind_of_project_gets_its_own_commands(project, files, run, install
     for name, content in files.items():
         project.write(name, content)
     found = scan(project.root)
-    assert recipe_for(found, found.tests[0].path) == Recipe(run, install)
+    assert recipe_for(found, found.tests[0].path) == ToolchainCommands(run, install)
 
 
 def test_each_install_runs_once_and_from_the_configs_folder():
-    recipes = [Recipe("", install) for install in ("cd a && npm ci", None, "cd a && npm ci", "uv sync")]
+    recipes = [
+        ToolchainCommands("", install) for install in ("cd a && npm ci", None, "cd a && npm ci", "uv sync")
+    ]
     assert prepare_command(recipes) == "(cd a && npm ci) && uv sync"

@@ -8,7 +8,7 @@ from support.newcomers import MONOREPO, RULES, fill
 from canaryone.config.keys import key_file
 from canaryone.config.lanes import Lane
 from canaryone.onboard.wizard.app import Wizard
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.providers import catalog
 
 SIM = {"sim": {"route": "sim", "model": "rules.yaml"}}
@@ -38,7 +38,7 @@ class User:
 
 
 async def drive(project, script):
-    wizard, failures = Wizard(Journey.start(project.root)), []
+    wizard, failures = Wizard(WizardState.start(project.root)), []
 
     async def pilot_script(pilot):
         try:
@@ -115,8 +115,8 @@ async def test_from_no_key_to_a_baseline(here, monkeypatch):
         await user.sees("No browser was found")
         await user.press("enter")
 
-    journey = await drive(here, script)
-    assert journey.result.exit_code == 0
+    state = await drive(here, script)
+    assert state.result.exit_code == 0
     assert list(here.suite().tasks) == ["other"]
     assert (here.root / "snapshots/sim.json").exists()
     assert "GROQ_API_KEY='gsk-fake'" in key_file().read_text()

@@ -12,7 +12,7 @@ from support.wire import CHAT, MESSAGES, PROVIDERS, RESPONSES, sse
 
 from canaryone.config.lanes import Lane
 from canaryone.errors import BudgetSpent
-from canaryone.providers.fields import Fields
+from canaryone.providers.fields import RequestFields
 from canaryone.proxy import flight
 from canaryone.proxy.budget import Budget
 from canaryone.proxy.pricing import repricer
@@ -24,7 +24,7 @@ USAGE = sse({"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens"
 
 
 def fills_its_cap(seen):
-    return after(0.02, says(output=Fields(seen.protocol, seen.json, []).cap, stop="length"))
+    return after(0.02, says(output=RequestFields(seen.protocol, seen.json, []).cap, stop="length"))
 
 
 @pytest.mark.parametrize("stream", [False, True])

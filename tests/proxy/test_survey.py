@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canaryone.proxy.survey import survey
+from canaryone.proxy.survey import request_traits
 
 PICTURE = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
 HOURLY = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -27,7 +27,7 @@ def turn(*blocks):
     ],
 )
 def test_size_misleads_about_media_and_stored_history(body):
-    assert survey(body) == (True, False)
+    assert request_traits(body) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -35,13 +35,13 @@ def test_size_misleads_about_media_and_stored_history(body):
     [HOURLY, {"system": [HOURLY]}, {"tools": [HOURLY]}, {"messages": turn({"content": [HOURLY]})}],
 )
 def test_an_hours_caching_is_found_wherever_it_may_be_asked_for(body):
-    assert survey(body) == (False, True)
+    assert request_traits(body) == (False, True)
 
 
 def test_text_and_schemas_are_not_taken_for_blocks():
     text = {"type": "text", "text": 'import base64; {"image_url": "1h"}', "cache_control": {"ttl": "5m"}}
     tool = {"name": "read", "input_schema": {"properties": {"file": {}}}}
-    assert survey({"messages": turn(text), "tools": [tool]}) == (False, False)
+    assert request_traits({"messages": turn(text), "tools": [tool]}) == (False, False)
 
 
 NAMES = st.sampled_from(["messages", "content", "output", "cache_control", "ttl"])
@@ -55,4 +55,4 @@ VALUES = st.recursive(
 @settings(derandomize=True, max_examples=50)
 @given(st.dictionaries(NAMES, VALUES))
 def test_a_malformed_body_is_left_for_the_provider_to_refuse(body):
-    assert survey(body) == (False, False)
+    assert request_traits(body) == (False, False)

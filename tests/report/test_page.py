@@ -10,7 +10,7 @@ from canaryone.gate import Outcome, figures
 from canaryone.report import charts, details
 from canaryone.report.build import write_report
 from canaryone.store.manifest import Change, HistoryPoint
-from canaryone.store.records import Check
+from canaryone.store.records import CheckResult
 
 TEN = "P" * 10
 OFFLINE = [
@@ -58,7 +58,7 @@ def red(tmp_path_factory):
     for trial in run.trials:
         passed = trial.status == "pass"
         trial.checks = [
-            Check(kind="run", argument="pytest", passed=passed, output=f"verifier: {trial.status}")
+            CheckResult(kind="run", argument="pytest", passed=passed, output=f"verifier: {trial.status}")
         ]
         trial.score = score(90, evidence="It read the order.")
         talk = conversation("Refunded." if passed else "No idea.", system="Shared prompt. " * 20)

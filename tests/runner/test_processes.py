@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.slots import is_running, written
 
-from canaryone.agents.program import last_words
+from canaryone.agents.program import stderr_tail
 from canaryone.runner.processes import tree
-from canaryone.runner.processes.command import HEAD_BYTES, TAIL_BYTES, Capture, run_process
+from canaryone.runner.processes.command import HEAD_BYTES, TAIL_BYTES, BoundedOutput, run_process
 
 # Leaves the session, forks twice, ignores SIGTERM and keeps the pipes open.
 DAEMON = """
@@ -115,7 +115,7 @@ async def test_a_flood_keeps_only_its_start_and_end(run):
 @given(st.lists(st.sampled_from([b"sk-KEY", b" ", b"\n", b"!" * 7]), max_size=40), st.integers(1, 9))
 def test_a_capture_ignores_chunking_and_never_cuts_a_key(words, size):
     data = b" ".join(words)
-    whole, pieces = Capture(10, 10), Capture(10, 10)
+    whole, pieces = BoundedOutput(10, 10), BoundedOutput(10, 10)
     whole.add(data)
     for start in range(0, len(data), size):
         pieces.add(data[start : start + size])
@@ -127,9 +127,9 @@ def test_a_capture_ignores_chunking_and_never_cuts_a_key(words, size):
 @pytest.mark.parametrize("key", [b"id7:S3CRET!~S3CRET", b"sk-S3CRETS3CRET"])
 def test_no_cut_leaves_part_of_a_key(key):
     for shift in range(len(key)):
-        capture = Capture(6000, 6000)
+        capture = BoundedOutput(6000, 6000)
         capture.add(b"-" * shift + key * 2000)
-        kept = capture.value() + last_words(key * 2000 + b"-" * shift).encode()
+        kept = capture.value() + stderr_tail(key * 2000 + b"-" * shift).encode()
         assert not set(kept.replace(key, b"")) & set(b"SCRET")
 
 

@@ -3,8 +3,8 @@ import random
 
 from canaryone.proxy.call import Call
 from canaryone.runner.observer import Observer
-from canaryone.runner.scheduling.demand import Fixed
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.demand import FixedRequests
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.scheduler import Scheduler
 from canaryone.store.records import Trial
 
@@ -42,64 +42,64 @@ class Scripted:
         return trial
 
 
-def scheduler(performer, cells, runs, jobs, ledger):
-    return Scheduler(performer, Fixed(dict.fromkeys(cells, range(runs))), ledger, jobs, Observer())
+def scheduler(executor, cells, runs, jobs, counted):
+    return Scheduler(executor, FixedRequests(dict.fromkeys(cells, range(runs))), counted, jobs, Observer())
 
 
 def test_outcomes_count_in_the_order_in_which_they_started():
     cell = "t", "l"
-    ledger = Ledger([trial(cell, 2, "fail"), trial(cell, 0, "error")])
-    assert ledger.runs[cell] == []
-    ledger.add(trial(cell, 0, "pass", attempt=1))
-    ledger.add(trial(cell, 1, "pass"))
-    assert [done.status for done in ledger.runs[cell]] == ["pass", "pass", "fail"]
+    counted = CountedTrials([trial(cell, 2, "fail"), trial(cell, 0, "error")])
+    assert counted.runs[cell] == []
+    counted.add(trial(cell, 0, "pass", attempt=1))
+    counted.add(trial(cell, 1, "pass"))
+    assert [done.status for done in counted.runs[cell]] == ["pass", "pass", "fail"]
 
 
 async def test_errors_are_run_again_and_failures_are_not():
-    rng, ledger = random.Random(1), Ledger()
-    performer = Scripted(lambda *_: rng.choices(["pass", "fail", "error"], [6, 2, 2])[0])
+    rng, counted = random.Random(1), CountedTrials()
+    executor = Scripted(lambda *_: rng.choices(["pass", "fail", "error"], [6, 2, 2])[0])
     cells = [(f"t{n}", "l") for n in range(20)]
-    await scheduler(performer, cells, 10, 16, ledger).run()
-    errors = sum(done.status == "error" for done in ledger.trials.values())
-    assert all(len(ledger.runs[cell]) == 10 for cell in cells)
+    await scheduler(executor, cells, 10, 16, counted).run()
+    errors = sum(done.status == "error" for done in counted.trials.values())
+    assert all(len(counted.runs[cell]) == 10 for cell in cells)
     assert errors > 20
-    assert len(performer.ran) == len(set(performer.ran)) == 200 + errors
-    assert performer.most_running == 16
+    assert len(executor.ran) == len(set(executor.ran)) == 200 + errors
+    assert executor.most_running == 16
 
 
 async def test_a_burst_of_quick_errors_does_not_end_a_cell_whose_other_trials_succeed():
-    ledger = Ledger()
-    performer = Scripted(lambda cell, index, attempt: "error" if index < 6 and not attempt else "pass")
-    await scheduler(performer, [("t", "l")], 16, 16, ledger).run()
-    assert len(ledger.runs["t", "l"]) == 16
+    counted = CountedTrials()
+    executor = Scripted(lambda cell, index, attempt: "error" if index < 6 and not attempt else "pass")
+    await scheduler(executor, [("t", "l")], 16, 16, counted).run()
+    assert len(counted.runs["t", "l"]) == 16
 
 
 async def test_a_cell_that_only_errs_is_given_up_and_the_others_finish():
-    ledger, performer = Ledger(), Scripted(lambda cell, *_: "error" if cell[0] == "bad" else "pass")
-    running = scheduler(performer, [("good", "l"), ("bad", "l")], 50, 2, ledger)
+    counted, executor = CountedTrials(), Scripted(lambda cell, *_: "error" if cell[0] == "bad" else "pass")
+    running = scheduler(executor, [("good", "l"), ("bad", "l")], 50, 2, counted)
     await running.run()
     assert list(running.halted) == [("bad", "l")]
-    assert len(ledger.runs["good", "l"]) == 50
-    assert len(performer.ran) < 60
+    assert len(counted.runs["good", "l"]) == 50
+    assert len(executor.ran) < 60
 
 
 async def test_a_lane_that_is_down_is_not_tried_task_by_task():
     cells = [(f"t{n}", "l") for n in range(500)]
     for fault, most in (("provider", 12), ("key", 4)):
-        performer = Scripted(lambda *_: "error", fault)
-        running = scheduler(performer, cells, 10, 4, Ledger())
+        executor = Scripted(lambda *_: "error", fault)
+        running = scheduler(executor, cells, 10, 4, CountedTrials())
         await running.run()
         assert len(running.halted) == 500
-        assert len(performer.ran) <= most
+        assert len(executor.ran) <= most
 
 
 async def test_the_judge_holds_no_slot():
-    ledger, performer = Ledger(), Scripted(lambda *_: "pass")
-    performer.judge_may_go.clear()
-    running = asyncio.create_task(scheduler(performer, [("t", "l")], 5, 1, ledger).run())
-    while len(performer.ran) < 5:
+    counted, executor = CountedTrials(), Scripted(lambda *_: "pass")
+    executor.judge_may_go.clear()
+    running = asyncio.create_task(scheduler(executor, [("t", "l")], 5, 1, counted).run())
+    while len(executor.ran) < 5:
         await asyncio.sleep(0.01)
-    assert ledger.runs["t", "l"] == []
-    performer.judge_may_go.set()
+    assert counted.runs["t", "l"] == []
+    executor.judge_may_go.set()
     await running
-    assert len(ledger.runs["t", "l"]) == 5
+    assert len(counted.runs["t", "l"]) == 5

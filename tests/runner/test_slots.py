@@ -12,7 +12,7 @@ import pytest
 from support.slots import eventually, is_running, one_slot, sh, workspaces, written
 
 from canaryone.runner.processes import leftovers
-from canaryone.runner.trial.sharing import SLOW_TRIAL_S, Sharing
+from canaryone.runner.trial.sharing import SLOW_TRIAL_S, WorktreeTurns
 
 RUN = """
 import os, sys, uvloop
@@ -134,8 +134,8 @@ async def test_cancellation_leaves_no_folder_process_or_descriptor(project, pare
 
 async def test_quick_trials_take_turns_in_a_worktree_that_was_slow_to_make(monkeypatch):
     monkeypatch.setattr("canaryone.runner.trial.sharing.SLOW_TRIAL_S", 60)
-    monkeypatch.setattr("canaryone.runner.trial.sharing.MAX_PATIENCE_S", 60)
-    sharing, seen = Sharing(), []
+    monkeypatch.setattr("canaryone.runner.trial.sharing.MAX_WAIT_S", 60)
+    sharing, seen = WorktreeTurns(), []
 
     async def trial(number):
         async with sharing.turn():
@@ -163,7 +163,7 @@ async def test_trials_that_wait_for_each_other_all_get_a_worktree(project):
 
 
 async def test_a_long_line_of_short_trials_stops_taking_turns():
-    sharing, inside, overlapped = Sharing(), set(), asyncio.Event()
+    sharing, inside, overlapped = WorktreeTurns(), set(), asyncio.Event()
     sharing.made(0.05)
 
     async def job(number):
@@ -181,7 +181,7 @@ async def test_a_long_line_of_short_trials_stops_taking_turns():
 
 async def test_a_sliver_of_patience_is_not_waited_out(monkeypatch):
     """A wait too short for the loop's timers is a busy one, during which the idle clock stands still."""
-    sharing, idle_s = Sharing(), 0
+    sharing, idle_s = WorktreeTurns(), 0
     monkeypatch.setattr("canaryone.runner.trial.sharing._idle_clock", lambda: idle_s)
     sharing.made(60)
     async with sharing.turn():

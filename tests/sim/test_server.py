@@ -12,8 +12,8 @@ from support.wire import CLIENTS
 
 from canaryone.config import yaml_tree
 from canaryone.config.validation import validate
-from canaryone.sim.rules import Rules
-from canaryone.sim.script import Dice, Facts, choose
+from canaryone.sim.rules import RuleFile
+from canaryone.sim.script import KeyedRandom, RequestFacts, choose
 from canaryone.sim.server import NO_RULE, SimServer
 from canaryone.wire.codec import client_codec_for
 
@@ -30,7 +30,7 @@ SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 
 
 def rules(text):
-    return validate(Rules, yaml_tree.parse(text.encode(), "m.yaml"))
+    return validate(RuleFile, yaml_tree.parse(text.encode(), "m.yaml"))
 
 
 @contextlib.asynccontextmanager
@@ -128,9 +128,9 @@ async def test_the_anthropic_sdk_runs_a_tool_loop():
 )
 def test_conditions_mean_the_same_in_every_protocol(protocol, condition, holds):
     talk = Conversation(protocol=protocol).use("ls", "a.py").use("cat", "x = 1").say("Done.")
-    facts = Facts(client_codec_for(protocol).decode_request(talk.log[-1][1]))
+    facts = RequestFacts(client_codec_for(protocol).decode_request(talk.log[-1][1]))
     script = rules(f"rules: [{{when: {{{condition}}}, say: when}}, {{unless: {{{condition}}}, say: unless}}]")
-    assert choose(script, facts, Dice("")).say == ["when" if holds else "unless"]
+    assert choose(script, facts, KeyedRandom("")).say == ["when" if holds else "unless"]
 
 
 async def test_seeded_draws_do_not_depend_on_the_order_of_arrival():

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from canaryone.agents import Brief
+from canaryone.agents import AgentInput
 from canaryone.config.keys import Keys
 
 
@@ -13,7 +13,7 @@ def brief(root, prompt="Fix it.", *, model=None, base_url=None, shell=None, dote
     """`shell` is what the user exported. As in a run, keys in it are not part of the trial's environment."""
     exported = {**os.environ, **(shell or {})}
     env = {name: value for name, value in exported.items() if not name.endswith(("_KEY", "_TOKEN"))}
-    return Brief(
+    return AgentInput(
         prompt,
         model,
         cwd=root,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from canaryone.gate import Outcome, Policy, decide, detectable_drops, figures
-from canaryone.judge.score import Part, Score
+from canaryone.judge.score import Score, ScorePart
 from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
 from canaryone.proxy.call import Call
 from canaryone.report.build import build_result, write_report
@@ -17,7 +17,7 @@ from canaryone.store.manifest import (
     Manifest,
     TaskInfo,
 )
-from canaryone.store.records import Check, Spend, Trial
+from canaryone.store.records import CheckResult, Spend, Trial
 from canaryone.store.run_folder import RunFolder
 
 START = 1_790_000_000.0
@@ -35,7 +35,7 @@ def call(**fields):
 
 
 def score(total, narrated=False, evidence="Seen in the transcript."):
-    part = Part(points=total / 4, evidence=evidence)
+    part = ScorePart(points=total / 4, evidence=evidence)
     return Score(action=part, grounding=part, verification=part, efficiency=part, narrated=narrated)
 
 
@@ -155,7 +155,7 @@ def hostile_run(folder, command):
     run = StoredRun(folder, command, config=HOSTILE, baseline_ref=HOSTILE, commit=HOSTILE)
     calls = [call(served_model=HOSTILE + end, served_by=HOSTILE + end, changes=[HOSTILE]) for end in "ab"]
     texts = {"reason": HOSTILE, "notes": [HOSTILE], "tampered": [HOSTILE], "unjudged": HOSTILE}
-    check = Check(kind="run", argument=HOSTILE, passed=False, output=HOSTILE)
+    check = CheckResult(kind="run", argument=HOSTILE, passed=False, output=HOSTILE)
     for lane in ("_x_", "y"):
         run.lane(lane, model=HOSTILE, provider=HOSTILE, router=HOSTILE, family=HOSTILE)
         before = "P" * 10 if command == "test" else None

@@ -10,7 +10,7 @@ import psutil
 
 from canaryone.config.keys import Masker
 from canaryone.runner.processes.command import run_process
-from canaryone.runner.trial.slots import Workspaces
+from canaryone.runner.trial.slots import WorktreePool
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -23,7 +23,7 @@ def workspaces(project, *tasks, env=None, secrets=(), config="canaryone.yaml", o
     ]
     suite = project.suite({"tasks": listed, **settings}, config)
     env = {**os.environ, "PATH": PATH, **(env or {})}
-    return Workspaces(
+    return WorktreePool(
         suite, suite.tasks.values(), env, Masker(secrets), **options or {}
     ), *suite.tasks.values()
 

@@ -259,7 +259,7 @@ def test_a_watch_vouches_only_for_what_it_can_see(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "file").touch()
     monkeypatch.setattr(watch, "_room", lambda: 3)
-    watching = watch.Watch(str(tmp_path), folders)
+    watching = watch.FileWatch(str(tmp_path), folders)
     (tmp_path / "read/file").read_text()
     (tmp_path / "written/file").write_text("x")
     assert watching.untouched() == {"read"}
@@ -276,7 +276,7 @@ def test_a_watch_whose_queue_overflowed_vouches_for_nothing(tmp_path):
     (tmp_path / "last").mkdir()
     for file in [*files, tmp_path / "last/file"]:
         file.touch()
-    watching = watch.Watch(str(tmp_path), {"last": [b"file"], "": [file.name.encode() for file in files]})
+    watching = watch.FileWatch(str(tmp_path), {"last": [b"file"], "": [file.name.encode() for file in files]})
     assert watching.untouched() == {"", "last"}
     for file in [*files, tmp_path / "last/file"]:
         file.unlink()

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Literal
 
 from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.import_trace import ImportChain, ImportTrace, Mark
 from canaryone.onboard.scan.javascript import ENDINGS
 from canaryone.onboard.scan.mocks import TEST_CODE, find_mocks, patched_sdk
 from canaryone.onboard.scan.repo import Repo, relative
 from canaryone.onboard.scan.routing import Bypass, unspoken, wiring_of
 from canaryone.onboard.scan.sdks import Sdk, find_uses
-from canaryone.onboard.scan.source import Place, Statement
-from canaryone.onboard.scan.spread import Mark, Spread, Trail
+from canaryone.onboard.scan.source import CodeLine, Statement
 from canaryone.report.words import count
 from canaryone.workspace.checkout import Checkout
 
-Status = Literal["live", "bypass", "mocked", "none"]
+ScanStatus = Literal["live", "bypass", "mocked", "none"]
 
-STATUS_LOOKS: dict[Status, tuple[str, str | None, str]] = {
+STATUS_STYLES: dict[ScanStatus, tuple[str, str | None, str]] = {
     "live": ("✓", "green", "calls a model"),
     "bypass": ("✗", "red", "bypasses the proxy"),
     "mocked": ("○", "yellow", "mocks the model"),
@@ -30,7 +30,7 @@ STATUS_LOOKS: dict[Status, tuple[str, str | None, str]] = {
 }
 """A sign, its colour, and the words."""
 
-_TALLY_WORDS: dict[Status, str] = {
+_TALLY_WORDS: dict[ScanStatus, str] = {
     "live": "calling a model",
     "bypass": "bypassing the proxy",
     "mocked": "mocked",
@@ -54,9 +54,9 @@ _A_TEST = re.compile(rf"^[ \t]*(?:async )?def test|{_DECLARES_TESTS.pattern}", r
 class FoundTest:
     path: str
     """From the repository's root, like every path of the scan."""
-    status: Status = "none"
+    status: ScanStatus = "none"
     sdk: Sdk | None = None
-    evidence: Place | None = None
+    evidence: CodeLine | None = None
     """The line that brings in the SDK, or that mocks it."""
     trail: tuple[str, ...] = ()
     """The files from the test to the SDK."""
@@ -82,7 +82,7 @@ class Scan:
     bypasses: list[Bypass]
     """Those behind a test, then any other hard-coded URL: a test may reach it in a way that we missed."""
 
-    def having(self, *statuses: Status) -> list[FoundTest]:
+    def having(self, *statuses: ScanStatus) -> list[FoundTest]:
         return [test for test in self.tests if test.status in statuses]
 
     def shown(self, path: str) -> str:
@@ -137,7 +137,7 @@ def scan(folder: Path) -> Scan:
     )
     clients = (path for path in paths if _names_a_vendor(repo.text(path)))
     graph = Graph(repo, (path for path in paths if _is_test(repo, path)), clients)
-    reader = _Reader(graph, inside)
+    reader = _Scanner(graph, inside)
     tests = [reader.read(path) for path in graph.tests]
     bypasses = [*(test.bypass for test in tests if test.bypass), *reader.hard_coded_urls]
     return Scan(graph, checkout is not None, inside, tests, list(dict.fromkeys(bypasses)))
@@ -154,18 +154,18 @@ def _is_test(repo: Repo, path: str) -> bool:
     return not found["by_folder"] or bool(_DECLARES_TESTS.search(repo.text(path)))
 
 
-class _Reader:
+class _Scanner:
     def __init__(self, graph: Graph, folder: str) -> None:
         self.graph, self.folder = graph, folder
         marks = list(find_uses(graph))
         routable = [mark for mark in marks if mark.about.vendor]
         # The first mark to reach a name keeps it, and an app that can use either kind of SDK can be routed.
-        self.routable = Spread(graph, routable)
-        self.uses = Spread(graph, marks) if len(routable) < len(marks) else self.routable
-        self.mocks = Spread(graph, find_mocks(graph, self.uses))
+        self.routable = ImportTrace(graph, routable)
+        self.uses = ImportTrace(graph, marks) if len(routable) < len(marks) else self.routable
+        self.mocks = ImportTrace(graph, find_mocks(graph, self.uses))
         wirings = [(mark, wiring_of(graph, mark)) for mark in routable]
         bypasses = [each for _, wiring in wirings for each in wiring.bypasses]
-        self.bypasses = Spread(graph, bypasses)
+        self.bypasses = ImportTrace(graph, bypasses)
         self.hard_coded_urls = [
             self._shown(each.about)
             for each in bypasses
@@ -209,17 +209,17 @@ class _Reader:
     def _shown(self, bypass: Bypass) -> Bypass:
         return replace(bypass, place=replace(bypass.place, path=relative(bypass.place.path, self.folder)))
 
-    def _found(self, trail: Trail[Sdk], status: Status, evidence: Place) -> FoundTest:
+    def _found(self, trail: ImportChain[Sdk], status: ScanStatus, evidence: CodeLine) -> FoundTest:
         return FoundTest(
             trail.path, status, trail.mark.about, evidence, tuple(trail.files()), self.env[trail.path]
         )
 
-    def _tests_among(self, path: str, reaching: dict[Statement, Trail[Sdk]]) -> list[Statement]:
+    def _tests_among(self, path: str, reaching: dict[Statement, ImportChain[Sdk]]) -> list[Statement]:
         """The tests that reach a model. If only set-up code does, it is taken to act for them."""
         ordered = sorted(reaching, key=lambda statement: statement.start)
         return [statement for statement in ordered if _A_TEST.search(statement.text)] or ordered
 
-    def _mocked_everywhere(self, path: str) -> Trail[None] | None:
+    def _mocked_everywhere(self, path: str) -> ImportChain[None] | None:
         """A mock that no test has to ask for: one at the top of the file, or in an automatic fixture."""
         for statement, trail in self.mocks.statements[path].items():
             is_setup = not statement.defines - {"pytestmark", "server"}

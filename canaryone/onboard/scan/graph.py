@@ -7,7 +7,7 @@ from functools import cache
 from canaryone.onboard.scan.javascript import JavaScript
 from canaryone.onboard.scan.python import Python
 from canaryone.onboard.scan.repo import Repo, folders_above
-from canaryone.onboard.scan.source import WHOLE, Import, Language, Source
+from canaryone.onboard.scan.source import WHOLE, Import, Language, ParsedSource
 from canaryone.workspace.paths import join
 
 # pytest hands a test the fixtures of each conftest.py above it, much as `from conftest import *` would.
@@ -54,8 +54,8 @@ class Graph:
     def language(self, path: str) -> Language:
         return self.python if path.endswith(".py") else self.javascript
 
-    def _source(self, path: str) -> Source:
-        return Source(path, self.repo.text(path), self.language(path), self._imports[path])
+    def _source(self, path: str) -> ParsedSource:
+        return ParsedSource(path, self.repo.text(path), self.language(path), self._imports[path])
 
     def is_code(self, path: str, found: Import) -> bool:
         """False for an import that stands in a comment or a long string."""

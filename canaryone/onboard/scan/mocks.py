@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.import_trace import ImportTrace, Mark
 from canaryone.onboard.scan.sdks import SDKS, Sdk, sdk_of
-from canaryone.onboard.scan.source import WHOLE, Import, Place, Source
-from canaryone.onboard.scan.spread import Mark, Spread
+from canaryone.onboard.scan.source import WHOLE, CodeLine, Import, ParsedSource
 
 _PATCH = re.compile(
     r"""\b(?:patch(?:\.object|\.multiple)?|setattr|spyOn|stub|mock\.method)\(\s*"""
@@ -27,7 +27,7 @@ _MODEL_WORD = re.compile(r"create|client|llm|chat|complet|invoke|generate|call|m
 TEST_CODE = re.compile(r"(?:^|[/_.])(?:tests?|specs?|mocks?|conftest|fixtures?|testing|e2e|evals?)[/_.]")
 
 
-def find_mocks(graph: Graph, uses: Spread[Sdk]) -> Iterator[Mark[None]]:
+def find_mocks(graph: Graph, uses: ImportTrace[Sdk]) -> Iterator[Mark[None]]:
     callers = _callers(graph, uses)
     for path in _worth_reading(graph, uses):
         source = graph.source(path)
@@ -37,20 +37,20 @@ def find_mocks(graph: Graph, uses: Spread[Sdk]) -> Iterator[Mark[None]]:
         yield from (Mark(path, offset, None) for offset in sorted(offsets))
 
 
-def patched_sdk(graph: Graph, path: str) -> tuple[Sdk, Place] | None:
+def patched_sdk(graph: Graph, path: str) -> tuple[Sdk, CodeLine] | None:
     """An SDK that a file replaces by name, which needs no import."""
     found = _SDK_PATCH.search(graph.repo.text(path)) and _SDK_PATCH.search(graph.source(path).code)
     return (SDKS[found[1]], graph.source(path).place(found.start())) if found else None
 
 
-def _worth_reading(graph: Graph, uses: Spread[Sdk]) -> list[str]:
+def _worth_reading(graph: Graph, uses: ImportTrace[Sdk]) -> list[str]:
     """The tests that reach a model, and the helpers that they import."""
     tests = [path for path in graph.tests if uses.statements[path]]
     helpers = (each for path in tests for each in graph.imported_by(path) if TEST_CODE.search(each))
     return list(dict.fromkeys([*tests, *helpers]))
 
 
-def _callers(graph: Graph, uses: Spread[Sdk]) -> set[str]:
+def _callers(graph: Graph, uses: ImportTrace[Sdk]) -> set[str]:
     """The clients, and the functions and classes that lead to one, without the names of local modules."""
     return {
         name
@@ -63,7 +63,7 @@ def _module_names(imports: Iterable[Import]) -> set[str]:
     return {local for found in imports for local, name in found.names.items() if name == WHOLE}
 
 
-def _patches(source: Source, callers: set[str]) -> Iterator[int]:
+def _patches(source: ParsedSource, callers: set[str]) -> Iterator[int]:
     for found in _PATCH.finditer(source.code):
         *owners, name = (found[1] or f"{found[2]}.{found[3]}").split(".")
         on_a_caller = not callers.isdisjoint(owners) and _MODEL_WORD.search(name)
@@ -71,7 +71,7 @@ def _patches(source: Source, callers: set[str]) -> Iterator[int]:
             yield found.start()
 
 
-def _module_mocks(graph: Graph, source: Source, uses: Spread[Sdk]) -> Iterator[int]:
+def _module_mocks(graph: Graph, source: ParsedSource, uses: ImportTrace[Sdk]) -> Iterator[int]:
     for found in _MODULE_MOCK.finditer(source.code):
         local = source.language.resolve(source.path, Import(found[1], {}, 0, 0))
         if sdk_of(found[1]) or found[1] == "ai" or any(uses.names[path] for path, _ in local):

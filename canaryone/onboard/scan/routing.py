@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.import_trace import Mark
 from canaryone.onboard.scan.sdks import ENDPOINT, PLAIN_HTTP, Sdk
-from canaryone.onboard.scan.source import Place, Source
-from canaryone.onboard.scan.spread import Mark
+from canaryone.onboard.scan.source import CodeLine, ParsedSource
 
 IGNORE = "canaryone: ignore"
 
@@ -38,7 +38,7 @@ _MOST_STEPS = 40
 class Bypass:
     """A line that sends calls past the proxy."""
 
-    place: Place
+    place: CodeLine
     cause: str
     fix: str
     is_url: bool = False
@@ -48,7 +48,7 @@ class Bypass:
 
 
 @dataclass
-class Wiring:
+class ClientSetup:
     """How one file sets up its client."""
 
     env: dict[str, str] = field(default_factory=dict)
@@ -57,25 +57,25 @@ class Wiring:
 
 
 @dataclass(frozen=True)
-class _Origin:
+class _ValueOrigin:
     """Where a value comes from: a variable, a URL, or a variable with a URL as its default."""
 
-    place: Place
+    place: CodeLine
     variable: str | None
     url: str | None
 
 
-def wiring_of(graph: Graph, use: Mark[Sdk]) -> Wiring:
-    wiring = Wiring()
+def wiring_of(graph: Graph, use: Mark[Sdk]) -> ClientSetup:
+    wiring = ClientSetup()
     _check_address(graph, use, wiring)
     _check_key(graph, use, wiring)
-    return Wiring(
+    return ClientSetup(
         {name: value for name, value in wiring.env.items() if value != f"${{{name}}}"},
         [mark for mark in wiring.bypasses if IGNORE not in mark.about.place.code],
     )
 
 
-def _check_address(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
+def _check_address(graph: Graph, use: Mark[Sdk], wiring: ClientSetup) -> None:
     sdk, source = use.about, graph.source(use.path)
     addresses = list(_addresses(source, use))
     for offset, value in addresses:
@@ -91,7 +91,7 @@ def _check_address(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
         wiring.bypasses.append(Mark(use.path, use.offset, bypass, use.names))
 
 
-def _check_key(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
+def _check_key(graph: Graph, use: Mark[Sdk], wiring: ClientSetup) -> None:
     sdk, source = use.about, graph.source(use.path)
     for offset, value in _arguments(source, use, _KEY_HEADER if sdk.name == PLAIN_HTTP else _KEY):
         variables = (origin.variable for origin in _trace(graph, source, offset, value) if origin.variable)
@@ -105,12 +105,12 @@ def _check_key(graph: Graph, use: Mark[Sdk], wiring: Wiring) -> None:
             wiring.bypasses.append(_mark(source, use, offset, bypass))
 
 
-def _mark(source: Source, use: Mark[Sdk], offset: int, bypass: Bypass) -> Mark[Bypass]:
+def _mark(source: ParsedSource, use: Mark[Sdk], offset: int, bypass: Bypass) -> Mark[Bypass]:
     # A statement that defines nothing, like `openai.base_url = ...`, acts on every use of the SDK.
     return Mark(use.path, offset, bypass, () if source.statement_at(offset).defines else use.names)
 
 
-def unspoken(place: Place, sdk: Sdk) -> Bypass:
+def unspoken(place: CodeLine, sdk: Sdk) -> Bypass:
     return Bypass(
         place,
         f"the proxy cannot stand in for the server of {sdk.name}",
@@ -118,7 +118,7 @@ def unspoken(place: Place, sdk: Sdk) -> Bypass:
     )
 
 
-def _addresses(source: Source, use: Mark[Sdk]) -> Iterator[tuple[int, str]]:
+def _addresses(source: ParsedSource, use: Mark[Sdk]) -> Iterator[tuple[int, str]]:
     if use.about.name == PLAIN_HTTP:
         start = source.code.rfind("\n", 0, use.offset) + 1
         yield (
@@ -131,7 +131,7 @@ def _addresses(source: Source, use: Mark[Sdk]) -> Iterator[tuple[int, str]]:
         yield found.end(), source.value_at(found.end())
 
 
-def _arguments(source: Source, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+def _arguments(source: ParsedSource, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     """The values given under a keyword, in the statements that use the SDK."""
     for found in pattern.finditer(source.code):
         statement = source.statement_at(found.start())
@@ -141,14 +141,14 @@ def _arguments(source: Source, use: Mark[Sdk], pattern: re.Pattern[str]) -> Iter
             yield found.end(), source.value_at(found.end()).strip(" ") or found[1]
 
 
-def _trace(graph: Graph, source: Source, offset: int, value: str) -> Iterator[_Origin]:
+def _trace(graph: Graph, source: ParsedSource, offset: int, value: str) -> Iterator[_ValueOrigin]:
     """Follow the names in a value to their assignments, here and in the files next to this one."""
     waiting, seen = [(source, offset, value)], set[str]()
     for source, offset, value in islice(waiting, _MOST_STEPS):
         read, url = _READ.search(value), _URL.search(value)
         if read or url:
             at = source.code.find(url[0], offset) if url else offset
-            yield _Origin(source.place(at), read[1] if read else None, url[0] if url else None)
+            yield _ValueOrigin(source.place(at), read[1] if read else None, url[0] if url else None)
             continue
         names = [name for name in _settings_in(value) if name not in seen]
         seen.update(names)
@@ -167,7 +167,7 @@ def _settings_in(value: str) -> list[str]:
     return names if _ONE_NAME.fullmatch(value) else list(filter(_SETTING_WORD.search, names))
 
 
-def _neighbours(graph: Graph, path: str, name: str) -> Iterator[Source]:
+def _neighbours(graph: Graph, path: str, name: str) -> Iterator[ParsedSource]:
     """The file itself, and if it takes the name from elsewhere, its imports and importers."""
     yield (source := graph.source(path))
     if any(name in statement.defines for statement in source.users(name)):
@@ -179,16 +179,16 @@ def _neighbours(graph: Graph, path: str, name: str) -> Iterator[Source]:
             yield graph.source(other)
 
 
-def _declared_variables(source: Source, name: str) -> Iterator[_Origin]:
+def _declared_variables(source: ParsedSource, name: str) -> Iterator[_ValueOrigin]:
     """Variables that are read without being spelled in a call: by destructuring, or by pydantic-settings."""
     word = re.escape(name)
     if found := re.search(rf"\b{word}\b[^{{}}]*\}}\s*=\s*process\.env\b", source.code):
-        yield _Origin(source.place(found.start()), name, None)
+        yield _ValueOrigin(source.place(found.start()), name, None)
     for found in re.finditer(rf"^[ \t]+{word} *:(.*)", source.code, re.M):
         if "BaseSettings" in (settings := source.statement_at(found.start()).text):
             prefix, alias = _SETTINGS_PREFIX.search(settings), _SETTINGS_ALIAS.search(found[1])
             variable = alias[1] if alias else (prefix[1] if prefix else "") + name
-            yield _Origin(source.place(found.start()), variable.upper(), None)
+            yield _ValueOrigin(source.place(found.start()), variable.upper(), None)
 
 
 def _proxy_address(sdk: Sdk, value: str, default: str | None) -> str:
@@ -200,7 +200,7 @@ def _proxy_address(sdk: Sdk, value: str, default: str | None) -> str:
     return f"${{{sdk.url_variable}}}"
 
 
-def _hard_coded(sdk: Sdk, origin: _Origin) -> Bypass:
+def _hard_coded(sdk: Sdk, origin: _ValueOrigin) -> Bypass:
     # A login or a query may hold a secret, and this text goes into the config.
     url = re.sub(r"(?<=//)[^/]*@|\?.*", "", str(origin.url))
     tail = endpoint[0] if (endpoint := ENDPOINT.search(url)) else ""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from canaryone.onboard.scan.graph import Graph
+from canaryone.onboard.scan.import_trace import Mark
 from canaryone.onboard.scan.javascript import package_name
 from canaryone.onboard.scan.source import WHOLE, Import
-from canaryone.onboard.scan.spread import Mark
 
 Vendor = Literal["openai", "anthropic"]
 

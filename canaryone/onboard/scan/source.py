@@ -40,7 +40,7 @@ class Language(Protocol):
 
 
 @dataclass(frozen=True)
-class Place:
+class CodeLine:
     path: str
     line: int
     code: str
@@ -57,7 +57,7 @@ class Statement:
     """With the object that it adds to, such as `app` in `app.use(routes)`."""
 
 
-class Source:
+class ParsedSource:
     """The closer reading that a file gets once it is known to lead to a model.
 
     Most statements have nothing to do with the model, so each is read only when it is asked for.
@@ -113,10 +113,10 @@ class Source:
     def _line_ends(self) -> list[int]:
         return list(accumulate(len(line) + 1 for line in self.text.split("\n")))
 
-    def place(self, offset: int) -> Place:
+    def place(self, offset: int) -> CodeLine:
         index = bisect_right(self._line_ends, offset)
         start = self._line_ends[index - 1] if index else 0
-        return Place(self.path, index + 1, self.text[start : self._line_ends[index]].strip())
+        return CodeLine(self.path, index + 1, self.text[start : self._line_ends[index]].strip())
 
     def enclosed_at(self, offset: int, *, to_comma: bool = False) -> str:
         """The code from `offset` to the bracket that closes around it."""

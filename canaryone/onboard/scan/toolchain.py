@@ -55,18 +55,18 @@ _SCRIPT_OF_FLAGS = re.compile(
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ToolchainCommands:
     """Both commands start in the config's folder."""
 
     run: str
     install: str | None
 
 
-def recipe_for(scan: Scan, test: str) -> Recipe:
+def recipe_for(scan: Scan, test: str) -> ToolchainCommands:
     return (_python if test.endswith(".py") else _node)(scan, test)
 
 
-def prepare_command(recipes: list[Recipe]) -> str | None:
+def prepare_command(recipes: list[ToolchainCommands]) -> str | None:
     installs = list(dict.fromkeys(recipe.install for recipe in recipes if recipe.install))
     if len(installs) > 1:
         installs = [f"({command})" if command.startswith("cd ") else command for command in installs]
@@ -82,7 +82,7 @@ def _argument(path: str, folder: str) -> str:
     return shlex.quote(f"./{name}" if name.startswith("-") else name)
 
 
-def _python(scan: Scan, test: str) -> Recipe:
+def _python(scan: Scan, test: str) -> ToolchainCommands:
     repo = scan.graph.repo
     manifest = repo.nearest(test, *_PYTHON_MANIFESTS)
     project = parent(manifest) if manifest else scan.folder
@@ -95,7 +95,7 @@ def _python(scan: Scan, test: str) -> Recipe:
     in_src = any(path.startswith(join(project, "src/")) for path in scan.graph.imported_by(test))
     if in_src and not has_project:
         run = f"PYTHONPATH=src {run}"
-    return Recipe(_within(scan, project, run), install and _within(scan, project, install))
+    return ToolchainCommands(_within(scan, project, run), install and _within(scan, project, install))
 
 
 def _python_manager(repo: Repo, test: str, project: str, add_pytest: bool) -> tuple[str | None, str, bool]:
@@ -148,7 +148,7 @@ def _toml(text: str) -> dict[str, Any]:
         return {}
 
 
-def _node(scan: Scan, test: str) -> Recipe:
+def _node(scan: Scan, test: str) -> ToolchainCommands:
     repo = scan.graph.repo
     manifest = repo.nearest(test, "package.json")
     package = parent(manifest) if manifest else scan.folder
@@ -168,7 +168,7 @@ def _node(scan: Scan, test: str) -> Recipe:
     builds = (_BUILD[manager].format(shlex.quote(name)) for name in _built_packages(scan, needs))
     install = " && ".join([install, *builds])
     run = _within(scan, package, f"{command} {_argument(test, package)}")
-    return Recipe(run, _within(scan, top, install) if needs else None)
+    return ToolchainCommands(run, _within(scan, top, install) if needs else None)
 
 
 def _workspace_root(repo: Repo, package: str) -> str:

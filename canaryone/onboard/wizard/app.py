@@ -10,10 +10,10 @@ from textual.binding import Binding
 
 from canaryone.onboard.wizard.confirm import ConfirmStep
 from canaryone.onboard.wizard.found import FoundStep, RoutingStep, TasksStep
-from canaryone.onboard.wizard.journey import Journey
 from canaryone.onboard.wizard.keys import KeysStep
 from canaryone.onboard.wizard.routes import RoutesStep
 from canaryone.onboard.wizard.running import ResultStep, RunStep
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import Step
 
 STEPS: tuple[type[Step], ...] = (
@@ -36,9 +36,9 @@ class Wizard(App[bool]):
     ENABLE_COMMAND_PALETTE = False
     TITLE = "canaryone"
 
-    def __init__(self, journey: Journey) -> None:
+    def __init__(self, state: WizardState) -> None:
         super().__init__()
-        self.journey = journey
+        self.state = state
 
     def on_mount(self) -> None:
         self._walk()
@@ -46,10 +46,10 @@ class Wizard(App[bool]):
     @work
     async def _walk(self) -> None:
         index = 0
-        while later := [n for n in range(index, len(STEPS)) if STEPS[n].is_needed(self.journey)]:
+        while later := [n for n in range(index, len(STEPS)) if STEPS[n].is_needed(self.state)]:
             index = later[0]
             while not await self.push_screen_wait(
-                STEPS[index](self.journey, first=self._before(index) is None)
+                STEPS[index](self.state, first=self._before(index) is None)
             ):
                 index = self._before(index) or 0
             index += 1
@@ -57,7 +57,7 @@ class Wizard(App[bool]):
 
     def _before(self, index: int) -> int | None:
         """Going back also reaches the keys, so that one can be added or replaced."""
-        earlier = (n for n in reversed(range(index)) if n == 0 or STEPS[n].is_needed(self.journey))
+        earlier = (n for n in reversed(range(index)) if n == 0 or STEPS[n].is_needed(self.state))
         return next(earlier, None)
 
     async def run_to_the_end(self, **options: Any) -> None:
@@ -65,7 +65,7 @@ class Wizard(App[bool]):
         try:
             await self.run_async(**options)
         finally:
-            if self.journey.running:
-                self.journey.interrupt()
+            if self.state.running:
+                self.state.interrupt()
                 with suppress(asyncio.CancelledError):
-                    await self.journey.running
+                    await self.state.running

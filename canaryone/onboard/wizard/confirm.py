@@ -13,7 +13,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from canaryone.errors import CanaryError
-from canaryone.onboard.diagnosis import LOOKS
+from canaryone.onboard.diagnosis import STATE_STYLES
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.wizard.step import Step, plain, signed
 from canaryone.providers.tokens import Tokens
@@ -52,7 +52,7 @@ class ConfirmStep(Step):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "write":
-            return self.journey.saved is None and self.journey.plan is not None
+            return self.state.saved is None and self.state.plan is not None
         return self._ready if action == "start" else super().check_action(action, parameters)
 
     def action_switch(self) -> None:
@@ -61,16 +61,16 @@ class ConfirmStep(Step):
 
     @work(exclusive=True)
     async def action_check(self) -> None:
-        self.journey.plan = None
+        self.state.plan = None
         self._set_ready(False, "Checking…", "dim")
         view = self.query_one("#plan", Static)
         try:
-            plan = await asyncio.to_thread(self.journey.prepare, self._compare_lanes)
+            plan = await asyncio.to_thread(self.state.prepare, self._compare_lanes)
         except CanaryError as error:
-            view.update(signed((*LOOKS["fail"], line) for line in str(error).splitlines()))
+            view.update(signed((*STATE_STYLES["fail"], line) for line in str(error).splitlines()))
             self._set_ready(False, "Go back to change your choices, or fix this and press r.", "red")
             return
-        self.journey.plan = plan
+        self.state.plan = plan
         view.update(summary := await asyncio.to_thread(self._summary, plan))
         lanes = {
             name: lane
@@ -79,7 +79,7 @@ class ConfirmStep(Step):
         }
         problems = await check_lanes(plan.suite, lanes, plan.keys)
         checks = [
-            (*LOOKS["fail"], problem) if problem else (*LOOKS["ok"], f"{name} is ready")
+            (*STATE_STYLES["fail"], problem) if problem else (*STATE_STYLES["ok"], f"{name} is ready")
             for name, problem in problems.items()
         ]
         view.update(Group(summary, Text(), signed(checks, gap=0)))
@@ -97,7 +97,7 @@ class ConfirmStep(Step):
         expected, judge, config = estimate(plan), plan.judge, os.path.relpath(plan.suite.path)
         rows = {
             "Job": f"{_JOBS[plan.options.command]} (canaryone {plan.options.command})",
-            "Config": config if self.journey.saved else f"{config}, saved when you start",
+            "Config": config if self.state.saved else f"{config}, saved when you start",
             "Tasks": words.listing(list(plan.tasks), 5),
             "Lanes": words.listing(list(plan.lanes), 5),
             "Judge": f"{judge.model} on {judge.route or judge.base_url}" if judge else "none",
@@ -112,7 +112,7 @@ class ConfirmStep(Step):
 
     def action_write(self) -> None:
         if self._save():
-            self.app.exit(True, message=f"Wrote {self.journey.path.name}. Next: `canaryone record`.")
+            self.app.exit(True, message=f"Wrote {self.state.path.name}. Next: `canaryone record`.")
 
     def action_start(self) -> None:
         if self._save():
@@ -120,10 +120,10 @@ class ConfirmStep(Step):
 
     def _save(self) -> bool:
         try:
-            self.journey.save()
+            self.state.save()
         except OSError as error:
-            self.tell(f"Cannot write {self.journey.path.name}: {error.strerror}.", "red")
-        return self.journey.saved is not None
+            self.tell(f"Cannot write {self.state.path.name}: {error.strerror}.", "red")
+        return self.state.saved is not None
 
 
 def _cost(plan: Plan, expected: Estimate) -> str:

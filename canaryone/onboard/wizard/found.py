@@ -10,12 +10,12 @@ from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList, Static
 
 from canaryone.errors import CanaryError
-from canaryone.onboard.diagnosis import LOOKS
-from canaryone.onboard.lanes import Choice, small_model
-from canaryone.onboard.scan.findings import STATUS_LOOKS, FoundTest
+from canaryone.onboard.diagnosis import STATE_STYLES
+from canaryone.onboard.lanes import LaneChoice, small_model
+from canaryone.onboard.scan.findings import STATUS_STYLES, FoundTest
 from canaryone.onboard.scan.toolchain import recipe_for
-from canaryone.onboard.summaries import Reader
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.summaries import Summarizer
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import PICKED, ListStep, Step, enter, plain, signed
 from canaryone.report import words
 
@@ -28,39 +28,39 @@ class FoundStep(Step):
         Binding("s", "choose_reader", "Have a model describe them"),
     ]
     label = "Found"
-    _awaiting_consent: tuple[str, Reader] | None = None
+    _awaiting_consent: tuple[str, Summarizer] | None = None
     """What the user typed, and the reader that they are being asked about."""
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return journey.saved is None
+    def is_needed(cls, state: WizardState) -> bool:
+        return state.saved is None
 
-    def __init__(self, journey: Journey, first: bool) -> None:
-        super().__init__(journey, first)
-        self.lead = journey.scan.tally
-        if journey.usable_tests and not journey.tests:
+    def __init__(self, state: WizardState, first: bool) -> None:
+        super().__init__(state, first)
+        self.lead = state.scan.tally
+        if state.usable_tests and not state.tests:
             self.lead += " You can still pick one, or start from an example."
 
     def body(self) -> ComposeResult:
-        found = self.journey.scan
-        self._tests = [test for status in STATUS_LOOKS for test in found.having(status)][:_MOST_LISTED]
+        found = self.state.scan
+        self._tests = [test for status in STATUS_STYLES for test in found.having(status)][:_MOST_LISTED]
         yield OptionList(*map(self._row, self._tests))
         yield Static(id="detail")
         yield Input(placeholder="ROUTE=MODEL", classes="hidden")
 
     def _row(self, test: FoundTest) -> Text:
-        sign, colour, status = STATUS_LOOKS[test.status]
-        return Text(f"{sign} {status:20}", colour or "dim") + plain(self.journey.scan.shown(test.path))
+        sign, colour, status = STATUS_STYLES[test.status]
+        return Text(f"{sign} {status:20}", colour or "dim") + plain(self.state.scan.shown(test.path))
 
     def on_option_list_option_highlighted(self) -> None:
-        test, found = self._tests[self.query_one(OptionList).highlighted or 0], self.journey.scan
-        lines = [self.journey.summaries.tests.get(test.path), f"Why: {found.evidence(test)}"]
+        test, found = self._tests[self.query_one(OptionList).highlighted or 0], self.state.scan
+        lines = [self.state.summaries.tests.get(test.path), f"Why: {found.evidence(test)}"]
         lines.append(f"Runs as: {recipe_for(found, test.path).run}")
         self.query_one("#detail", Static).update(Text("\n").join(map(plain, filter(None, lines))))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "choose_reader":
-            return bool(self.journey.scan.having("live", "bypass", "mocked"))
+            return bool(self.state.scan.having("live", "bypass", "mocked"))
         return self._asking or super().check_action(action, parameters)
 
     @property
@@ -69,7 +69,7 @@ class FoundStep(Step):
 
     def action_choose_reader(self) -> None:
         field = self.query_one(Input).remove_class("hidden").focus()
-        field.value = "=".join(map(str, small_model(self.journey.keys)))
+        field.value = "=".join(map(str, small_model(self.state.keys)))
         self.tell("Which model should describe the tests? Nothing is sent yet.")
         self.refresh_bindings()
 
@@ -94,10 +94,10 @@ class FoundStep(Step):
             self._ask_consent()
 
     def _ask_consent(self) -> None:
-        journey = self.journey
+        state = self.state
         try:
-            reader = Reader(
-                journey.scan, Choice.parse(self.query_one(Input).value), journey.path, journey.keys
+            reader = Summarizer(
+                state.scan, LaneChoice.parse(self.query_one(Input).value), state.path, state.keys
             )
         except CanaryError as error:
             self.tell(str(error), "red")
@@ -109,15 +109,15 @@ class FoundStep(Step):
             self._read(reader)
 
     @work(exclusive=True)
-    async def _read(self, reader: Reader) -> None:
+    async def _read(self, reader: Summarizer) -> None:
         self._stop_asking()
         self.tell("Reading…", "dim")
         try:
-            self.journey.summaries = await reader.read()
+            self.state.summaries = await reader.read()
         except CanaryError as error:
             self.tell(str(error), "red")
         else:
-            self.tell(f"The model's reading of the app: {self.journey.summaries.plumbing}")
+            self.tell(f"The model's reading of the app: {self.state.summaries.plumbing}")
             self.on_option_list_option_highlighted()
 
 
@@ -127,24 +127,26 @@ class RoutingStep(Step):
     lead = "Calls must pass through canaryone's local proxy, which meters them."
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return any(journey.saved is None or found.state == "fail" for found in journey.routing())
+    def is_needed(cls, state: WizardState) -> bool:
+        return any(state.saved is None or found.state == "fail" for found in state.routing())
 
     def body(self) -> ComposeResult:
         with VerticalScroll():
             yield Static(id="checks")
 
     def on_mount(self) -> None:
-        checks = sorted(self.journey.routing(), key=lambda found: found.state != "fail")
-        self.query_one("#checks", Static).update(signed((*LOOKS[each.state], each.text) for each in checks))
+        checks = sorted(self.state.routing(), key=lambda found: found.state != "fail")
+        self.query_one("#checks", Static).update(
+            signed((*STATE_STYLES[each.state], each.text) for each in checks)
+        )
         failed = sum(each.state == "fail" for each in checks)
-        otherwise = "go on as it is" if self.journey.saved else "go on without the tests behind it"
+        otherwise = "go on as it is" if self.state.saved else "go on without the tests behind it"
         advice = f"{words.count(failed, 'problem')}. Fix it and press r, or {otherwise}."
         self.tell(advice if failed else "", "red")
 
     async def action_recheck(self) -> None:
         try:
-            await asyncio.to_thread(self.journey.look_again)
+            await asyncio.to_thread(self.state.look_again)
         except CanaryError as error:
             self.tell(str(error), "red")
         else:
@@ -161,11 +163,11 @@ class TasksStep(ListStep):
     lead = "Each test that you pick becomes a task, and is run ten times for its baseline."
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return journey.saved is None and bool(journey.usable_tests)
+    def is_needed(cls, state: WizardState) -> bool:
+        return state.saved is None and bool(state.usable_tests)
 
     def body(self) -> ComposeResult:
-        self._tests = self.journey.usable_tests
+        self._tests = self.state.usable_tests
         yield self.passive_list()
 
     def on_mount(self) -> None:
@@ -173,32 +175,32 @@ class TasksStep(ListStep):
         self._count()
 
     def _row(self, test: FoundTest) -> Text:
-        journey = self.journey
+        state = self.state
         remark = (
-            journey.summaries.tests.get(test.path, "")
+            state.summaries.tests.get(test.path, "")
             if test.status == "live"
-            else STATUS_LOOKS[test.status][2]
+            else STATUS_STYLES[test.status][2]
         )
-        name = plain(journey.scan.shown(test.path))
-        return Text.assemble(f"{PICKED[journey.is_picked(test)]} ", name, "  ", plain(remark, "dim"))
+        name = plain(state.scan.shown(test.path))
+        return Text.assemble(f"{PICKED[state.is_picked(test)]} ", name, "  ", plain(remark, "dim"))
 
     def _count(self) -> None:
-        self.tell(f"{len(self.journey.tests):,} of {len(self._tests):,} picked.")
+        self.tell(f"{len(self.state.tests):,} of {len(self._tests):,} picked.")
 
     def action_pick(self) -> None:
         test = self._tests[self.marked]
-        self.journey.overruled ^= {test.path}
+        self.state.overruled ^= {test.path}
         self.query_one(OptionList).replace_option_prompt_at_index(self.marked, self._row(test))
         self._count()
 
     def action_all(self) -> None:
         """All that call a model, or none."""
-        live = {test.path for test in self.journey.scan.having("live")}
-        self.journey.overruled = set() if self.journey.overruled else live
+        live = {test.path for test in self.state.scan.having("live")}
+        self.state.overruled = set() if self.state.overruled else live
         self.on_mount()
 
     def action_proceed(self) -> None:
-        if self.journey.tests or not self.journey.scan.having("live"):
+        if self.state.tests or not self.state.scan.having("live"):
             self.dismiss(True)
         else:
             self.tell("Pick at least one test with the space bar.", "red")

@@ -5,7 +5,7 @@ from textual.widgets import Input, OptionList
 
 from canaryone.config.keys import Keys, key_file, save_key
 from canaryone.onboard.compose import suggested_lane
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import ListStep, enter, plain
 from canaryone.providers.routes import configured
 from canaryone.providers.table import PROVIDERS
@@ -20,18 +20,18 @@ class KeysStep(ListStep):
     )
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return bool(journey.lacking_keys() or not (journey.saved or configured(journey.keys)))
+    def is_needed(cls, state: WizardState) -> bool:
+        return bool(state.lacking_keys() or not (state.saved or configured(state.keys)))
 
     def body(self) -> ComposeResult:
-        journey = self.journey
+        state = self.state
         routes = {provider.variables[0]: route for route, provider in PROVIDERS.items()}
-        likely = PROVIDERS.get(suggested_lane(journey.scan, journey.tests, journey.keys).route)
+        likely = PROVIDERS.get(suggested_lane(state.scan, state.tests, state.keys).route)
         self._variables = list(
-            dict.fromkeys([*journey.lacking_keys(), *(likely.variables[:1] if likely else ()), *routes])
+            dict.fromkeys([*state.lacking_keys(), *(likely.variables[:1] if likely else ()), *routes])
         )
         rows = (
-            f"{routes.get(name, 'your lane'):24}{name:28}{'✓ set' if journey.keys.get(name) else ''}"
+            f"{routes.get(name, 'your lane'):24}{name:28}{'✓ set' if state.keys.get(name) else ''}"
             for name in self._variables
         )
         yield self.passive_list(*map(plain, rows))
@@ -48,5 +48,5 @@ class KeysStep(ListStep):
             except OSError as error:
                 self.tell(f"Cannot write {key_file()}: {error.strerror}. Export the variable instead.", "red")
                 return
-            self.journey.keys = Keys.load(self.journey.path.parent)
+            self.state.keys = Keys.load(self.state.path.parent)
         self.dismiss(True)

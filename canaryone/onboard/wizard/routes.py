@@ -12,8 +12,8 @@ from textual.widgets import Input, OptionList
 from canaryone.config.lanes import Price
 from canaryone.errors import CanaryError
 from canaryone.onboard.compose import suggested_lane
-from canaryone.onboard.lanes import Choice
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.lanes import LaneChoice
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import PICKED, ListStep, enter, plain
 from canaryone.providers import catalog
 from canaryone.providers.table import PROVIDERS
@@ -36,19 +36,19 @@ class RoutesStep(ListStep):
     )
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return journey.saved is None
+    def is_needed(cls, state: WizardState) -> bool:
+        return state.saved is None
 
     def body(self) -> ComposeResult:
         self._text = ""
-        self._listed: list[Choice] = []
-        self._prices: dict[Choice, Price | None] = {}
-        self._suggested = suggested_lane(self.journey.scan, self.journey.tests, self.journey.keys)
+        self._listed: list[LaneChoice] = []
+        self._prices: dict[LaneChoice, Price | None] = {}
+        self._suggested = suggested_lane(self.state.scan, self.state.tests, self.state.keys)
         yield Input(placeholder="Search, like: haiku")
         yield self.passive_list()
 
     def on_mount(self) -> None:
-        self._show([*self.journey.choices, self._suggested])
+        self._show([*self.state.choices, self._suggested])
 
     def on_input_changed(self) -> None:
         if (text := self.query_one(Input).value.strip()) == self._text:
@@ -59,7 +59,7 @@ class RoutesStep(ListStep):
             self.on_mount()
         elif re.search(r"=|^https?:", text) or text in (*PROVIDERS, "native"):
             try:
-                self._show([Choice.parse(text)])
+                self._show([LaneChoice.parse(text)])
             except CanaryError as error:
                 self._show([], str(error))
         else:
@@ -71,28 +71,28 @@ class RoutesStep(ListStep):
         self.tell("Searching…", "dim")
         await asyncio.sleep(_TYPING_PAUSE_S)
         try:
-            found = await asyncio.to_thread(catalog.search, wanted, self.journey.keys)
+            found = await asyncio.to_thread(catalog.search, wanted, self.state.keys)
         except CanaryError as error:
-            found = catalog.Found(problems=[str(error)])
-        offers = {Choice(offer.route, offer.model): offer.price for offer in found.offers[:_MOST_LISTED]}
+            found = catalog.SearchResult(problems=[str(error)])
+        offers = {LaneChoice(offer.route, offer.model): offer.price for offer in found.offers[:_MOST_LISTED]}
         self._prices |= offers
         self._show(list(offers), next(iter(found.problems), "" if offers else "No model has that name."))
 
-    def _show(self, choices: list[Choice], problem: str = "") -> None:
+    def _show(self, choices: list[LaneChoice], problem: str = "") -> None:
         self._listed = list(dict.fromkeys(choices))
         self._route_width = min(_WIDEST_ROUTE, max((len(choice.route) for choice in choices), default=0))
         self.query_one(OptionList).set_options(map(self._row, self._listed)).highlighted = 0
         self.tell(problem or self._picked_words(), "yellow" if problem else "")
 
     def _picked_words(self) -> str:
-        names = [choice.name for choice in self.journey.choices]
+        names = [choice.name for choice in self.state.choices]
         return (
             f"Picked: {words.listing(names, 4)}."
             if names
             else "Enter takes the highlighted row. Tab picks several."
         )
 
-    def _row(self, choice: Choice) -> Text:
+    def _row(self, choice: LaneChoice) -> Text:
         cost = "no price" if choice in self._prices else ""
         if price := self._prices.get(choice):
             cost = f"{words.usd(price.input)} / {words.usd(price.output)}"
@@ -101,13 +101,13 @@ class RoutesStep(ListStep):
         columns = [plain(choice.model or own), plain(choice.route, "dim")]
         for column, width in zip(columns, (model_width, self._route_width), strict=True):
             column.truncate(width, overflow="ellipsis", pad=True)
-        sign = PICKED[choice in self.journey.choices]
+        sign = PICKED[choice in self.state.choices]
         return Text(" ").join([Text(sign), *columns, Text(cost.rjust(_PRICE_WIDTH - 2))])
 
     def action_pick(self) -> None:
         self.on_input_changed()
         if self._listed:
-            choices, choice = self.journey.choices, self._listed[self.marked]
+            choices, choice = self.state.choices, self._listed[self.marked]
             if choice in choices:
                 choices.remove(choice)
             else:
@@ -119,7 +119,7 @@ class RoutesStep(ListStep):
         self.on_input_changed()
         # One row is what the user typed, or searched down to.
         only_row = len(self._listed) == 1 and self._text
-        if not self.journey.choices or (only_row and self._listed[0] not in self.journey.choices):
+        if not self.state.choices or (only_row and self._listed[0] not in self.state.choices):
             self.action_pick()
-        if self.journey.choices:
+        if self.state.choices:
             self.dismiss(True)

@@ -13,10 +13,10 @@ from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Static
 
 from canaryone.gate import Cell
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import Step, plain
 from canaryone.report import words
-from canaryone.report.layout import TRIAL_LOOKS
+from canaryone.report.layout import TRIAL_STYLES
 from canaryone.report.terminal import render_terminal
 from canaryone.runner.observer import Observer
 from canaryone.store.records import Trial
@@ -25,14 +25,14 @@ from canaryone.store.run_folder import RunFolder
 _FRAME_S = 0.2
 _CELL_WIDTH = 16
 _LONGEST_NAME = 28
-_SIGNS = TRIAL_LOOKS | {"running": ("…", "dim")}
+_SIGNS = TRIAL_STYLES | {"running": ("…", "dim")}
 _NEXT = {
     "record": "Commit the config and snapshots/. After a change, run `canaryone test`.",
     "run": "To gate changes, run `canaryone record` and commit the snapshot.",
 }
 
 
-class _Tally(Observer):
+class _TrialCounts(Observer):
     """Only counts, so that drawing never holds up a trial."""
 
     def __init__(self) -> None:
@@ -78,17 +78,17 @@ class RunStep(Step):
         yield DataTable(show_cursor=False, fixed_columns=1)
 
     def on_mount(self) -> None:
-        plan, grid = self.journey.plan, self.query_one(DataTable)
+        plan, grid = self.state.plan, self.query_one(DataTable)
         assert plan
         grid.add_column("task")
         for lane in plan.lanes:
             grid.add_column(plain(lane), key=lane, width=max(_CELL_WIDTH, min(len(lane), _LONGEST_NAME)))
         for task in plan.tasks:
             grid.add_row(Text(words.safe(task, _LONGEST_NAME)), *[""] * len(plan.lanes), key=task)
-        self._tally = _Tally()
+        self._tally = _TrialCounts()
         self._money = " (simulated)" if plan.simulated else ""
-        self.journey.running = asyncio.create_task(self.journey.run(self._tally))
-        self._follow(self.journey.running)
+        self.state.running = asyncio.create_task(self.state.run(self._tally))
+        self._follow(self.state.running)
 
     @work
     async def _follow(self, running: asyncio.Task[None]) -> None:
@@ -107,7 +107,7 @@ class RunStep(Step):
         self.tell(words.safe(tally.latest, 200), "dim")
 
     def action_stop(self) -> None:
-        self.journey.interrupt()
+        self.state.interrupt()
 
 
 class ResultStep(Step):
@@ -118,27 +118,27 @@ class ResultStep(Step):
     label = "Result"
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
-        return journey.result is not None
+    def is_needed(cls, state: WizardState) -> bool:
+        return state.result is not None
 
     def body(self) -> ComposeResult:
-        assert self.journey.result
+        assert self.state.result
         with VerticalScroll():
-            text = render_terminal(self.journey.result, width=self.app.size.width - 4)
+            text = render_terminal(self.state.result, width=self.app.size.width - 4)
             yield Static(Text.from_ansi(text.strip("\n")))
 
     def on_mount(self) -> None:
-        assert self.journey.result
+        assert self.state.result
         self.query_one("#lead").display = False
         self.query_one(VerticalScroll).scroll_end(animate=False)
-        if self.journey.result.exit_code == 0:
-            self.tell(_NEXT.get(self.journey.result.command, ""))
+        if self.state.result.exit_code == 0:
+            self.tell(_NEXT.get(self.state.result.command, ""))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "back"
 
     async def action_open(self) -> None:
-        assert self.journey.result
-        report = RunFolder(Path(self.journey.result.run_dir)).report
+        assert self.state.result
+        report = RunFolder(Path(self.state.result.run_dir)).report
         if not await asyncio.to_thread(webbrowser.open, report.as_uri()):
             self.tell(f"No browser was found. Open {report} yourself.", "yellow")

@@ -11,7 +11,7 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
 
-from canaryone.onboard.wizard.journey import Journey
+from canaryone.onboard.wizard.state import WizardState
 from canaryone.report.words import safe
 
 NAMES = ("Keys", "Found", "Routing", "Tasks", "Routes", "Confirm", "Run", "Result")
@@ -25,12 +25,12 @@ class Step(Screen[bool]):
     label: ClassVar[str]
     lead: str = ""
 
-    def __init__(self, journey: Journey, first: bool) -> None:
+    def __init__(self, state: WizardState, first: bool) -> None:
         super().__init__()
-        self.journey, self.first = journey, first
+        self.state, self.first = state, first
 
     @classmethod
-    def is_needed(cls, journey: Journey) -> bool:
+    def is_needed(cls, state: WizardState) -> bool:
         return True
 
     def body(self) -> ComposeResult:

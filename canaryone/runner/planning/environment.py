@@ -13,7 +13,7 @@ _WORKFLOW_FILES = {"GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE",
 _REFERENCE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 
 
-def child_environment(suite: Suite, keys: Keys) -> dict[str, str]:
+def child_variables(suite: Suite, keys: Keys) -> dict[str, str]:
     withheld = routes.secret_variables(suite) | _WORKFLOW_FILES
     inherited = {**keys.environment, **{k: v for k, v in keys.dotenv.items() if not keys.environment.get(k)}}
     env = {name: value for name, value in clean_environment(inherited).items() if name not in withheld}
@@ -23,7 +23,7 @@ def child_environment(suite: Suite, keys: Keys) -> dict[str, str]:
     return _without_secrets(env, routes.masker(suite, keys))
 
 
-def trial_environment(
+def trial_variables(
     base: Mapping[str, str], configured: Mapping[str, str], ours: Mapping[str, str], masker: Masker
 ) -> dict[str, str]:
     """Add a task's `env`. It may refer to our variables; replacing them would skip the proxy."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from canaryone.store.manifest import Command
+from canaryone.store.manifest import CommandName
 
 
 @dataclass(frozen=True)
 class Options:
-    command: Command
+    command: CommandName
     tasks: tuple[str, ...] = ()
     lanes: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()

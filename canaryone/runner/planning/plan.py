@@ -16,7 +16,7 @@ from canaryone.gate import Cell, Policy, can_fail
 from canaryone.providers import prices, routes
 from canaryone.proxy.pricing import list_price
 from canaryone.runner.planning.baseline import Baseline, load_baseline
-from canaryone.runner.planning.environment import child_environment
+from canaryone.runner.planning.environment import child_variables
 from canaryone.runner.planning.fingerprint import judge_identity, lane_fingerprint, task_hashes
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.policy import policy_for
@@ -81,7 +81,7 @@ class Plan:
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        return child_environment(self.suite, self.keys)
+        return child_variables(self.suite, self.keys)
 
     @cached_property
     def commit(self) -> str | None:

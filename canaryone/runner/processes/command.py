@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canaryone.runner.processes import tree
-from canaryone.runner.processes.threads import in_thread, to_the_end
+from canaryone.runner.processes.threads import in_thread, in_thread_uncancelled
 
 HEAD_BYTES = 256 << 10
 TAIL_BYTES = 768 << 10
@@ -27,7 +27,7 @@ _DRAIN_S = 0.25
 
 
 @dataclass(frozen=True)
-class Ended:
+class ProcessResult:
     returncode: int | None
     """None after a timeout; negative if a signal ended it."""
     timed_out: bool
@@ -36,7 +36,7 @@ class Ended:
     seconds: float
 
 
-class Capture:
+class BoundedOutput:
     """The start and end of a stream."""
 
     def __init__(self, head: int = HEAD_BYTES, tail: int = TAIL_BYTES) -> None:
@@ -67,7 +67,7 @@ class Child:
     """A command and all that it starts. Threads serve it, so a flood of output never reaches the loop."""
 
     def __init__(self) -> None:
-        self.stdout, self.stderr = Capture(), Capture()
+        self.stdout, self.stderr = BoundedOutput(), BoundedOutput()
         self.exited: asyncio.Future[int] = asyncio.Future()
         self._mark = tree.new_mark()
         self._process: subprocess.Popen[bytes] | None = None
@@ -85,11 +85,11 @@ class Child:
         """Run a shell line or a program. On leaving, however that happens, its whole tree is dead."""
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         try:
-            await to_the_end(self._start, words, cwd, env, stdin, merged)
+            await in_thread_uncancelled(self._start, words, cwd, env, stdin, merged)
             self.exited = in_thread(self._wait)
             yield
         finally:
-            await to_the_end(self._end)
+            await in_thread_uncancelled(self._end)
 
     def _start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
         # From a file, input cannot block us on a child that never reads it.
@@ -158,7 +158,7 @@ async def run_process(
     stdin: bytes = b"",
     uncounted: Callable[[], float] = lambda: 0.0,
     merged: bool = False,
-) -> Ended:
+) -> ProcessResult:
     """`uncounted` gives the seconds so far that do not count. `merged` sends stderr to stdout, in order."""
     child, began = Child(), time.monotonic()
     async with child.running(command, cwd, env, stdin, merged):
@@ -166,10 +166,10 @@ async def run_process(
             await asyncio.wait([child.exited], timeout=max(left, 0.01))
         returncode = child.exited.result() if child.exited.done() else None
         seconds = time.monotonic() - began
-    return Ended(returncode, returncode is None, child.stdout.value(), child.stderr.value(), seconds)
+    return ProcessResult(returncode, returncode is None, child.stdout.value(), child.stderr.value(), seconds)
 
 
-def how_it_ended(ended: Ended) -> str:
+def how_it_ended(ended: ProcessResult) -> str:
     if ended.returncode is None:
         return f"timed out after {ended.seconds:.3g} s"
     return (

@@ -23,7 +23,7 @@ _READ_FROM_ABOVE = (*INSTRUCTION_FILES, "CLAUDE.local.md", ".claude/CLAUDE.md", 
 
 
 @dataclass
-class Swept:
+class Cleanup:
     removed: int = 0
     processes: int = 0
     live: int = 0
@@ -87,7 +87,7 @@ def _watchdog() -> Iterator[None]:
 
 
 @contextmanager
-def run_folder(checkout: Path) -> Iterator[Path]:
+def private_folder(checkout: Path) -> Iterator[Path]:
     """Blocks on entering and on leaving."""
     parent = _choose_parent(checkout)
     with ExitStack() as stack:
@@ -102,9 +102,9 @@ def run_folder(checkout: Path) -> Iterator[Path]:
         yield folder
 
 
-def sweep() -> Swept:
+def clean_dead_runs() -> Cleanup:
     """End the processes of this user's dead runs, and remove their folders. Live runs are left alone."""
-    swept = Swept()
+    swept = Cleanup()
     for parent in filter(_is_private, _parents()):
         with _lock(parent, wait=True):
             folders = list(parent.iterdir())
@@ -119,7 +119,7 @@ def sweep() -> Swept:
     return swept
 
 
-def _clear(folder: Path, swept: Swept) -> None:
+def _clear(folder: Path, swept: Cleanup) -> None:
     if (folder / _OWNER_FILE).exists() and (owner := (folder / _OWNER_FILE).read_text()).isdigit():
         swept.processes += tree.end_all_of(int(owner))
     if disk.remove_quietly(folder):

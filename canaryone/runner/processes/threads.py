@@ -27,7 +27,7 @@ def in_thread(
     return asyncio.wrap_future(done)
 
 
-async def to_the_end(
+async def in_thread_uncancelled(
     work: Callable[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Value:
     """A cancellation waits for the work, so that clean-up never races with it."""

@@ -21,7 +21,7 @@ GRACE_S = 0.7
 VARIABLE = "CANARYONE_PROCESS_MARK"
 
 _COUNTER_BITS = 20
-_KILL_PATIENCE_S = 5
+_KILL_TIMEOUT_S = 5
 _BY_LIMIT = sys.platform == "linux" and resource.getrlimit(resource.RLIMIT_RSS)[1] == resource.RLIM_INFINITY
 
 OWNER = 1 << 31 | int.from_bytes(os.urandom(4))
@@ -98,7 +98,7 @@ def _end(belongs: Callable[[int], bool]) -> int:
     # A process can fork and exit between the listing and the look at it, so none is believed only twice.
     while members := _members(belongs) or _members(belongs):
         waited = time.monotonic() - started
-        if waited > _KILL_PATIENCE_S:
+        if waited > _KILL_TIMEOUT_S:
             break
         for pid in members:
             with suppress(OSError):

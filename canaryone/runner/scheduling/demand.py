@@ -7,24 +7,26 @@ from dataclasses import dataclass
 from canaryone.gate import Cell, Decision, Outcome, decide
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.scheduling.costs import LaneScale
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.store.records import Trial
 
 
 @dataclass(frozen=True)
-class Fixed:
+class FixedRequests:
     places: Mapping[Cell, Sequence[int]]
 
-    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
+    async def wanted(
+        self, counted: CountedTrials, given_up: Collection[Cell]
+    ) -> Mapping[Cell, Sequence[int]]:
         return self.places
 
-    def unfinished(self, ledger: Ledger) -> list[Cell]:
+    def unfinished(self, counted: CountedTrials) -> list[Cell]:
         return [
-            cell for cell, indexes in self.places.items() if not all(ledger.has(cell, i) for i in indexes)
+            cell for cell, indexes in self.places.items() if not all(counted.has(cell, i) for i in indexes)
         ]
 
 
-class Gated:
+class GateRequests:
     """The gate asks only for trials that it will need whatever the other cells do. So a shard can put its
     own cells' outcomes to the whole gate, and run what is asked of them."""
 
@@ -35,8 +37,10 @@ class Gated:
         self.current: dict[Cell, list[Outcome]] = {}
         self._cells = set(cells)
 
-    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
-        runs = {cell: list(ledger.runs[cell]) for cell in self.plan.cells}
+    async def wanted(
+        self, counted: CountedTrials, given_up: Collection[Cell]
+    ) -> Mapping[Cell, Sequence[int]]:
+        runs = {cell: list(counted.runs[cell]) for cell in self.plan.cells}
         more = (await asyncio.to_thread(self.decide, runs, given_up)).more
         return {
             cell: range(len(runs[cell]), len(runs[cell]) + count)
@@ -51,5 +55,5 @@ class Gated:
             self.current |= scale.current
         return decide(self.baseline, self.current, self.plan.policy, given_up=given_up)
 
-    def unfinished(self, ledger: Ledger) -> list[Cell]:
-        return [cell for cell in self.decide(ledger.runs).more if cell in self._cells]
+    def unfinished(self, counted: CountedTrials) -> list[Cell]:
+        return [cell for cell in self.decide(counted.runs).more if cell in self._cells]

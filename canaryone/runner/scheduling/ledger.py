@@ -7,7 +7,7 @@ from canaryone.gate import Cell
 from canaryone.store.records import Trial
 
 
-class Ledger:
+class CountedTrials:
     def __init__(self, trials: Iterable[Trial] = ()) -> None:
         self.trials: dict[str, Trial] = {}
         """Every trial by its id, errors included."""

@@ -23,7 +23,7 @@ class Halt:
     budget: bool = False
 
 
-class Patience:
+class ErrorLimit:
     """It counts only this process's trials, so a resumed run starts with all of its patience."""
 
     def __init__(self, jobs: int) -> None:

@@ -7,20 +7,22 @@ from typing import Protocol
 
 from canaryone.gate import Cell
 from canaryone.runner.observer import Observer
-from canaryone.runner.scheduling.ledger import Ledger
-from canaryone.runner.scheduling.patience import Halt, Patience
+from canaryone.runner.scheduling.ledger import CountedTrials
+from canaryone.runner.scheduling.patience import ErrorLimit, Halt
 from canaryone.store.records import Trial
 
-Place = tuple[Cell, int]
+TrialNumber = tuple[Cell, int]
 """A cell, and the index of one of its trials."""
 
 
-class Demand(Protocol):
-    async def wanted(self, ledger: Ledger, given_up: Collection[Cell]) -> Mapping[Cell, Sequence[int]]:
+class TrialRequests(Protocol):
+    async def wanted(
+        self, counted: CountedTrials, given_up: Collection[Cell]
+    ) -> Mapping[Cell, Sequence[int]]:
         """The indexes of the trials that cells need, as far as is known. Finished ones may be among them."""
 
 
-class Performer(Protocol):
+class Executor(Protocol):
     def out_of_budget(self, cell: Cell) -> str | None:
         """Why no further trial of this cell can be paid for."""
 
@@ -33,17 +35,17 @@ class Performer(Protocol):
 
 class Scheduler:
     def __init__(
-        self, performer: Performer, demand: Demand, ledger: Ledger, jobs: int, observer: Observer
+        self, executor: Executor, demand: TrialRequests, counted: CountedTrials, jobs: int, observer: Observer
     ) -> None:
         self.halted: dict[Cell, Halt] = {}
-        self._performer = performer
-        self._demand = demand
-        self._ledger = ledger
+        self._executor = executor
+        self._requests = demand
+        self._counted = counted
         self._jobs = jobs
         self._observer = observer
-        self._patience = Patience(jobs)
-        self._queue: deque[Place] = deque()
-        self._parked: dict[Cell, list[Place]] = defaultdict(list)
+        self._patience = ErrorLimit(jobs)
+        self._queue: deque[TrialNumber] = deque()
+        self._parked: dict[Cell, list[TrialNumber]] = defaultdict(list)
         self._open: dict[Cell, set[int]] = defaultdict(set)
         """Places that are queued, parked, running or being judged."""
         self._asked: dict[Cell, set[int]] = defaultdict(set)
@@ -67,7 +69,7 @@ class Scheduler:
     async def _ask(self) -> None:
         # A cell with a trial under way may still deliver it, so the gate must wait for that cell.
         given_up = {cell for cell in self.halted if not self._open[cell]}
-        wanted = await self._demand.wanted(self._ledger, given_up)
+        wanted = await self._requests.wanted(self._counted, given_up)
         places = [
             (cell, index)
             for cell, indexes in wanted.items()
@@ -78,19 +80,19 @@ class Scheduler:
         # Round by round, so that a run that is cut short has touched every cell.
         for cell, index in sorted(places, key=lambda place: place[1]):
             self._asked[cell].add(index)
-            if not self._ledger.has(cell, index) and index not in self._open[cell]:
+            if not self._counted.has(cell, index) and index not in self._open[cell]:
                 self._open[cell].add(index)
                 self._queue.append((cell, index))
         if places:
             self._observer.wanted({cell: self._total(cell) for cell in dict(places)})
 
     def _total(self, cell: Cell) -> int:
-        return len(self._asked[cell] | set(range(len(self._ledger.runs[cell]))))
+        return len(self._asked[cell] | set(range(len(self._counted.runs[cell]))))
 
     def _fill_slots(self) -> None:
         while self._queue and self._free_slots:
             cell, index = place = self._queue.popleft()
-            if cell not in self.halted and (reason := self._performer.out_of_budget(cell)):
+            if cell not in self.halted and (reason := self._executor.out_of_budget(cell)):
                 self.halted[cell] = Halt(reason, budget=True)
             if cell not in self.halted and (halt := self._patience.lost_with(cell)):
                 if self._running[cell]:
@@ -107,7 +109,7 @@ class Scheduler:
 
     async def _perform(self, cell: Cell, index: int) -> None:
         self._observer.started(cell)
-        trial, halt = await self._performer.run(cell, index, self._ledger.next_attempt(cell, index))
+        trial, halt = await self._executor.run(cell, index, self._counted.next_attempt(cell, index))
         self._observer.ended(trial)
         self._free_slots += 1
         self._running[cell] -= 1
@@ -116,14 +118,14 @@ class Scheduler:
             self.halted.setdefault(cell, halt)
         self._queue += self._parked.pop(cell, [])
         if trial.status == "error":
-            self._ledger.add(trial)
+            self._counted.add(trial)
             self._queue.append((cell, index))
         self._fill_slots()
         if trial.status != "error":
             await self._enter(trial)
 
     async def _enter(self, trial: Trial) -> None:
-        self._ledger.add(await self._performer.judge(trial))
+        self._counted.add(await self._executor.judge(trial))
         self._close(trial.cell, trial.index)
 
     def _close(self, cell: Cell, index: int) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
 from canaryone.gate import Cell
-from canaryone.runner.planning.environment import trial_environment
-from canaryone.runner.rig import Rig
+from canaryone.runner.planning.environment import trial_variables
+from canaryone.runner.rig import RunResources
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial import work as kinds
 from canaryone.runner.trial.missing import MissingProgram
@@ -19,8 +19,8 @@ from canaryone.runner.trial.slots import Slot
 from canaryone.runner.trial.spend import metered_spend, reported_spend
 from canaryone.runner.trial.status import Ending, ending, one_line
 from canaryone.runner.trial.verifiers import verify
-from canaryone.runner.trial.work import Work
-from canaryone.store.records import Check, Trial, trial_id
+from canaryone.runner.trial.work import Output
+from canaryone.store.records import CheckResult, Trial, trial_id
 from canaryone.workspace import SetupFailed
 
 _FULL_DISK_BYTES = 1 << 20
@@ -35,19 +35,19 @@ _UNPRICED = Halt(
 class Evidence:
     """What a trial leaves for people and the judge to read."""
 
-    work: Work = field(default_factory=Work)
+    work: Output = field(default_factory=Output)
     diff: bytes = b""
     tampered: list[str] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
 
 
 class Attempt:
-    def __init__(self, rig: Rig, cell: Cell, index: int, attempt: int) -> None:
-        self.rig, self.plan = rig, rig.plan
+    def __init__(self, resources: RunResources, cell: Cell, index: int, attempt: int) -> None:
+        self.resources, self.plan = resources, resources.plan
         self.cell, self.index, self.attempt = cell, index, attempt
         self.task, self.lane = self.plan.tasks[cell[0]], self.plan.lanes[cell[1]]
         self.id = trial_id(*cell, index, attempt)
-        self.meter = rig.meter(self.id, self.task.name)
+        self.meter = resources.meter(self.id, self.task.name)
         self.evidence = Evidence()
         self.verified = False
         """Its outcome is known, although its services may still be stopping."""
@@ -61,7 +61,7 @@ class Attempt:
         self.started_at = time.time()
         try:
             if self.task.needs_worktree:
-                async with self.rig.workspaces.lease(self.task) as slot:
+                async with self.resources.workspaces.lease(self.task) as slot:
                     self.started_at = time.time()
                     await self._in_worktree(slot)
             else:
@@ -77,8 +77,8 @@ class Attempt:
         work, checks, timeout = self.evidence.work, self.evidence.checks, self.plan.timeout(self.task)
         return self._record(ending(work, checks, self.meter, native=self.lane.native, timeout=timeout))
 
-    async def _ask(self) -> Work:
-        return await kinds.ask(self.plan, self.task, self.rig.proxies[self.cell[1]], self.meter)
+    async def _ask(self) -> Output:
+        return await kinds.ask(self.plan, self.task, self.resources.proxies[self.cell[1]], self.meter)
 
     async def _in_worktree(self, slot: Slot) -> None:
         plan, task, evidence = self.plan, self.task, self.evidence
@@ -86,13 +86,15 @@ class Attempt:
         async with AsyncExitStack() as services, AsyncExitStack() as token:
             access = None
             if not self.lane.native:
-                access = await token.enter_async_context(self.rig.proxies[self.cell[1]].access(self.meter))
+                access = await token.enter_async_context(
+                    self.resources.proxies[self.cell[1]].access(self.meter)
+                )
             ours = {
                 "CANARYONE_TASK": task.name,
                 "CANARYONE_LANE": self.cell[1],
                 **(access.env if access else {}),
             }
-            env = await start_services(self.rig, services, task, slot, ours, self.id)
+            env = await start_services(self.resources, services, task, slot, ours, self.id)
             if task.kind == "ask":
                 evidence.work = await self._ask()
             elif task.kind == "run":
@@ -108,7 +110,7 @@ class Attempt:
             self.verified = True
 
     def _require_space(self) -> None:
-        work, checks, home = self.evidence.work, self.evidence.checks, self.rig.workspaces.home
+        work, checks, home = self.evidence.work, self.evidence.checks, self.resources.workspaces.home
         failed = [check.output.encode(errors="replace") for check in checks if not check.passed]
         # A program that meets a full disk often removes what it had written, and so makes room again.
         complained = (failed or work.failure) and any(map(_NO_SPACE.search, [work.output, *failed]))
@@ -128,7 +130,7 @@ class Attempt:
             for budget in self.meter.budgets:
                 budget.charge(spend.cost_usd or 0)
         else:
-            spend = metered_spend(self.meter.calls, self.rig.price_lists[self.cell[1]])
+            spend = metered_spend(self.meter.calls, self.resources.price_lists[self.cell[1]])
         reason = one_line(masker.text(end.reason)) if end.reason else None
         trial = Trial(
             task=self.task.name,
@@ -156,26 +158,26 @@ class Attempt:
 
 
 async def start_services(
-    rig: Rig, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
+    resources: RunResources, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
 ) -> dict[str, str]:
     """Start the task's services, and return the environment of everything else that runs in the slot."""
-    masker = rig.plan.masker
-    env = trial_environment(slot.env, task.env, ours, masker)
+    masker = resources.plan.masker
+    env = trial_variables(slot.env, task.env, ours, masker)
     if not task.services:
         return env
-    services = {service: rig.plan.suite.config.services[service] for service in task.services}
-    logs = rig.run.files(name).folder
+    services = {service: resources.plan.suite.config.services[service] for service in task.services}
+    logs = resources.run.files(name).folder
     ports = await stack.enter_async_context(running(services, slot.cwd, env, logs, masker))
-    return trial_environment(slot.env, task.env, {**ours, **ports}, masker)
+    return trial_variables(slot.env, task.env, {**ours, **ports}, masker)
 
 
-async def passes_untouched(rig: Rig, task: Task) -> bool:
+async def passes_untouched(resources: RunResources, task: Task) -> bool:
     """Whether the verifiers pass although no agent has done anything."""
     try:
-        async with rig.workspaces.lease(task) as slot, AsyncExitStack() as services:
-            env = await start_services(rig, services, task, slot, {}, f"{task.name}+untouched")
+        async with resources.workspaces.lease(task) as slot, AsyncExitStack() as services:
+            env = await start_services(resources, services, task, slot, {}, f"{task.name}+untouched")
             await slot.restore_for_verifiers()
-            return all(check.passed for check in await verify(task, "", slot, env, rig.plan.masker))
+            return all(check.passed for check in await verify(task, "", slot, env, resources.plan.masker))
     except SetupFailed:
         # The task's trials will meet the same failure, and report it.
         return False

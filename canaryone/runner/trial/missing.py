@@ -6,7 +6,7 @@ first would be a false regression, and leaving out the second would raise the pa
 
 import re
 
-from canaryone.runner.processes.command import Ended
+from canaryone.runner.processes.command import ProcessResult
 from canaryone.workspace import SetupFailed
 
 _LAST_BYTES = 4000
@@ -22,7 +22,7 @@ class MissingProgram(SetupFailed):
     """Another trial would meet the same, so none is paid for."""
 
 
-def require_started(command: str, ended: Ended, agents_part: str | None) -> None:
+def require_started(command: str, ended: ProcessResult, agents_part: str | None) -> None:
     """`agents_part` is what the agent was asked for and what it wrote; None if that cannot be known."""
     said = (ended.stderr or ended.stdout)[-_LAST_BYTES:].decode(errors="replace")
     complaint = _COMPLAINTS.get(ended.returncode or 0)

@@ -12,7 +12,7 @@ from pathlib import Path
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
 from canaryone.runner.processes.command import Child, excerpt, how_it_ended, run_process
-from canaryone.runner.processes.threads import to_the_end, uncancelled
+from canaryone.runner.processes.threads import in_thread_uncancelled, uncancelled
 from canaryone.workspace import SetupFailed
 
 STOP_TIMEOUT_S = 30
@@ -68,7 +68,7 @@ class _Server:
     async def serving(self, log: Path) -> AsyncIterator[None]:
         child = Child()
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(to_the_end, self._save, child, log)
+            stack.push_async_callback(in_thread_uncancelled, self._save, child, log)
             # `stop` belongs before the kill, but is owed even if a cancellation comes during the start.
             stack.push_async_callback(self._stop)
             await stack.enter_async_context(child.running(self.service.start, self.cwd, self.env))

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-MAX_PATIENCE_S = 1.0
+MAX_WAIT_S = 1.0
 SLOW_TRIAL_S = 0.25
 # The loop rounds a far shorter wait down to a busy one, which stops the idle clock and so never ends.
 _SHORTEST_WAIT_S = 0.005
@@ -16,7 +16,7 @@ def _idle_clock() -> float:
     return time.monotonic() - time.process_time()
 
 
-class Sharing:
+class WorktreeTurns:
     """Lets one trial in at a time, until one is slow or the time lost would have paid for more worktrees."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Sharing:
     async def _wait(self) -> None:
         self._waiting += 1
         try:
-            while self._inside and (left := self._patience_s()) != 0:
+            while self._inside and (left := self._wait_left_s()) != 0:
                 self._news.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(left):
@@ -55,10 +55,10 @@ class Sharing:
         finally:
             self._waiting -= 1
 
-    def _patience_s(self) -> float | None:
+    def _wait_left_s(self) -> float | None:
         """None until the first worktree is there."""
         if self._making_s is None:
             return None
-        paid_for = self._idle_at_first + min(self._making_s * self._waiting, MAX_PATIENCE_S)
+        paid_for = self._idle_at_first + min(self._making_s * self._waiting, MAX_WAIT_S)
         left = min(paid_for, self._idle_at_turn + SLOW_TRIAL_S) - _idle_clock()
         return left if left >= _SHORTEST_WAIT_S else 0

@@ -13,14 +13,14 @@ from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
 from canaryone.runner.processes import leftovers
 from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
-from canaryone.runner.processes.threads import in_thread, to_the_end, uncancelled
-from canaryone.runner.trial.sharing import Sharing
+from canaryone.runner.processes.threads import in_thread, in_thread_uncancelled, uncancelled
+from canaryone.runner.trial.sharing import WorktreeTurns
 from canaryone.workspace import SetupFailed
 from canaryone.workspace.disk import Spool
 from canaryone.workspace.git import GitFailed
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython
-from canaryone.workspace.start import Start, Starts
+from canaryone.workspace.start import StartCommit, StartCommits
 from canaryone.workspace.worktree import Worktree
 
 PREPARE_TIMEOUT_S = 1800
@@ -33,14 +33,14 @@ _SPOILED = (PermissionError, FileNotFoundError, GitFailed)
 class Slot:
     """A worktree, for the length of one trial."""
 
-    def __init__(self, worktree: Worktree, start: Start, env: dict[str, str]) -> None:
+    def __init__(self, worktree: Worktree, start: StartCommit, env: dict[str, str]) -> None:
         self.root, self.cwd, self.scratch = worktree.root, worktree.cwd, worktree.scratch
         self.env = env
         self._worktree, self._start = worktree, start
 
     async def diff(self) -> bytes:
         try:
-            return await to_the_end(self._worktree.diff)
+            return await in_thread_uncancelled(self._worktree.diff)
         except _SPOILED as error:
             # The verdict does not rest on the diff.
             return f"[The diff could not be made: {error}]\n".encode(errors="replace")
@@ -48,12 +48,12 @@ class Slot:
     async def restore_for_verifiers(self) -> list[str]:
         """Returns the protected files that had been changed, by their path from the config's folder."""
         try:
-            return await to_the_end(self._worktree.restore_for_verifiers, self._start)
+            return await in_thread_uncancelled(self._worktree.restore_for_verifiers, self._start)
         except _SPOILED as error:
             raise SetupFailed(f"Cannot put back `protect` and `hidden`: {error}") from None
 
 
-class Workspaces:
+class WorktreePool:
     def __init__(
         self,
         suite: Suite,
@@ -69,9 +69,9 @@ class Workspaces:
         self._tasks = [task for task in tasks if task.needs_worktree]
         self._overlay, self._leave_out = overlay, leave_out
         self._prepare = suite.config.workspace.prepare
-        self._starts: dict[str, Start] = {}
+        self._starts: dict[str, StartCommit] = {}
         self._idle: list[tuple[int, Worktree]] = []
-        self._sharing = Sharing()
+        self._sharing = WorktreeTurns()
         self._resources = ExitStack()
 
     async def __aenter__(self) -> Self:
@@ -110,35 +110,35 @@ class Workspaces:
             self._python = await python
 
     def _read_starts(self) -> None:
-        leftovers.sweep()
+        leftovers.clean_dead_runs()
         self._layout = Layout(self._suite)
-        self.home = self._resources.enter_context(leftovers.run_folder(self._layout.root))
+        self.home = self._resources.enter_context(leftovers.private_folder(self._layout.root))
         spool = self._resources.enter_context(closing(Spool(self.home)))
-        starts = Starts(self._layout, spool, self._masker, self._overlay, self._leave_out)
+        starts = StartCommits(self._layout, spool, self._masker, self._overlay, self._leave_out)
         self._starts = {task.name: starts.of(task) for task in self._tasks}
 
     async def _close(self) -> None:
         await asyncio.gather(*(in_thread(worktree.remove) for _, worktree in self._idle))
         await in_thread(self._resources.close)
 
-    async def _ready(self, start: Start) -> tuple[Worktree, dict[str, str]]:
+    async def _ready(self, start: StartCommit) -> tuple[Worktree, dict[str, str]]:
         while self._prepare and self._idle and not self._holding(start) and self._is_crowded():
-            await to_the_end(self._idle.pop()[1].remove)
+            await in_thread_uncancelled(self._idle.pop()[1].remove)
         key, worktree = self._take(start)
         try:
             if key == start.key:
-                await to_the_end(worktree.reset)
+                await in_thread_uncancelled(worktree.reset)
             else:
                 await self._load(worktree, start)
-            return worktree, await to_the_end(worktree.environment, self._env)
+            return worktree, await in_thread_uncancelled(worktree.environment, self._env)
         except _SPOILED as error:
-            await to_the_end(worktree.remove)
+            await in_thread_uncancelled(worktree.remove)
             if key is None:
                 raise SetupFailed(f"Cannot make the worktree: {error}") from None
             # A trial left what we cannot undo, such as a file that a container wrote as root.
             return await self._ready(start)
         except BaseException:
-            await to_the_end(worktree.remove)
+            await in_thread_uncancelled(worktree.remove)
             raise
 
     def _is_crowded(self) -> bool:
@@ -146,10 +146,10 @@ class Workspaces:
         wanted = max(worktree.size for _, worktree in self._idle) * (self._suite.config.jobs + 1)
         return len(self._idle) >= MAX_IDLE_PREPARED or shutil.disk_usage(self.home).free < wanted
 
-    def _holding(self, start: Start) -> list[int]:
+    def _holding(self, start: StartCommit) -> list[int]:
         return [index for index, (key, _) in enumerate(self._idle) if key == start.key]
 
-    def _take(self, start: Start) -> tuple[int | None, Worktree]:
+    def _take(self, start: StartCommit) -> tuple[int | None, Worktree]:
         """A prepared worktree is kept for its start commit; any other can move to a new one cheaply."""
         if holding := self._holding(start):
             return self._idle.pop(holding[-1])
@@ -157,13 +157,13 @@ class Workspaces:
             return self._idle.pop()
         return None, Worktree(self.home, self._layout, self._python)
 
-    async def _load(self, worktree: Worktree, start: Start) -> None:
+    async def _load(self, worktree: Worktree, start: StartCommit) -> None:
         began = time.monotonic()
-        await to_the_end(worktree.load, start)
+        await in_thread_uncancelled(worktree.load, start)
         self._sharing.made(time.monotonic() - began)
         if not self._prepare:
             return
-        env = await to_the_end(worktree.environment, self._env)
+        env = await in_thread_uncancelled(worktree.environment, self._env)
         ended = await run_process(
             self._prepare, cwd=worktree.cwd, env=env, timeout=PREPARE_TIMEOUT_S, merged=True
         )
@@ -172,4 +172,4 @@ class Workspaces:
             raise SetupFailed(
                 f"`workspace.prepare` {how_it_ended(ended)}. Make it work in a fresh clone.\n{said}".strip()
             )
-        await to_the_end(worktree.keep_prepared)
+        await in_thread_uncancelled(worktree.keep_prepared)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from canaryone.proxy.meter import Meter
-from canaryone.runner.trial.work import Work
-from canaryone.store.records import Check, Status
+from canaryone.runner.trial.work import Output
+from canaryone.store.records import CheckResult, Status
 
 _REASON_START, _REASON_END = 160, 240
 
@@ -17,7 +17,9 @@ class Ending(NamedTuple):
     """Another trial of this cell would go the same way."""
 
 
-def ending(work: Work, checks: Sequence[Check], meter: Meter, *, native: bool, timeout: float) -> Ending:
+def ending(
+    work: Output, checks: Sequence[CheckResult], meter: Meter, *, native: bool, timeout: float
+) -> Ending:
     if meter.refused:
         return Ending("error", meter.refused, last=True)
     if reason := work.agent.unstartable:
@@ -47,12 +49,12 @@ def one_line(text: str) -> str:
     return f"{line[: _REASON_START - 1]}…{line[-_REASON_END:]}"
 
 
-def _failed(checks: Sequence[Check]) -> str | None:
+def _failed(checks: Sequence[CheckResult]) -> str | None:
     check = next((check for check in checks if not check.passed), None)
     return f"check failed: {check.kind} `{check.argument}`" if check else None
 
 
-def _no_call(work: Work) -> str:
+def _no_call(work: Output) -> str:
     last_line = work.agent.error or work.output.decode(errors="replace").strip().rpartition("\n")[2]
     said = f" (its last words: {last_line})" if last_line and len(last_line) < 200 else ""
     when = " before the timeout" if work.timed_out else ""

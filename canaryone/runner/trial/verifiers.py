@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
-from canaryone.runner.processes.command import Ended, excerpt, how_it_ended, run_process
-from canaryone.runner.processes.threads import to_the_end
+from canaryone.runner.processes.command import ProcessResult, excerpt, how_it_ended, run_process
+from canaryone.runner.processes.threads import in_thread_uncancelled
 from canaryone.runner.trial import regex_search
 from canaryone.runner.trial.missing import require_started
-from canaryone.store.records import Check
+from canaryone.store.records import CheckResult
 from canaryone.workspace import disk
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _FAULTS = {
 
 async def verify(
     task: Task, answer: str, slot: "Slot | None", env: Mapping[str, str], masker: Masker, diff: bytes = b""
-) -> list[Check]:
+) -> list[CheckResult]:
     """Run every verifier, in order, also after one has failed."""
     checks = []
     agents_part = f"{task.prompt or answer}\n{diff.decode(errors='replace')}"
@@ -42,17 +42,19 @@ async def verify(
             passed, output = ended.returncode == 0, _output(ended, masker)
         else:
             passed, output = await _text(kind, argument, task, answer, masker)
-        checks.append(Check(kind=kind, argument=masker.text(argument), passed=passed, output=output))
+        checks.append(CheckResult(kind=kind, argument=masker.text(argument), passed=passed, output=output))
     return checks
 
 
-async def _command(command: str, task: Task, answer: str, slot: "Slot", env: Mapping[str, str]) -> Ended:
-    answer_file = await to_the_end(_write_answer, slot.scratch, answer)
+async def _command(
+    command: str, task: Task, answer: str, slot: "Slot", env: Mapping[str, str]
+) -> ProcessResult:
+    answer_file = await in_thread_uncancelled(_write_answer, slot.scratch, answer)
     env = {**env, "CANARYONE_ANSWER_FILE": str(answer_file)}
     return await run_process(command, cwd=slot.cwd, env=env, timeout=task.timeout, merged=True)
 
 
-def _output(ended: Ended, masker: Masker) -> str:
+def _output(ended: ProcessResult, masker: Masker) -> str:
     output = excerpt(masker.data(ended.stdout + ended.stderr), MAX_OUTPUT_BYTES)
     if ended.timed_out or (ended.returncode and not output):
         output = f"{output}\nThe command {how_it_ended(ended)}.".lstrip()

@@ -6,14 +6,14 @@ from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from canaryone.agents import AgentReport, Brief, driver_for
+from canaryone.agents import AgentInput, AgentReport, driver_for
 from canaryone.config.tasks import Task
 from canaryone.errors import BudgetSpent
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.meter import Meter
 from canaryone.proxy.server import Access
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.processes.command import Ended, run_process
+from canaryone.runner.processes.command import ProcessResult, run_process
 from canaryone.runner.trial.missing import require_started
 from canaryone.runner.trial.slots import Slot
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Work:
+class Output:
     """What happened before the verifiers had their say."""
 
     answer: str = ""
@@ -34,7 +34,7 @@ class Work:
     secrets: list[str] = field(default_factory=list)
 
 
-async def ask(plan: Plan, task: Task, proxy: LaneProxy, meter: Meter) -> Work:
+async def ask(plan: Plan, task: Task, proxy: LaneProxy, meter: Meter) -> Output:
     system = plan.system_prompts[task.system_file] if task.system_file else task.system
     messages = [{"role": "system", "content": system}] if system else []
     params = {name: value for name, value in task.params.items() if value is not None}
@@ -46,9 +46,9 @@ async def ask(plan: Plan, task: Task, proxy: LaneProxy, meter: Meter) -> Work:
     try:
         reply = await _supervised(proxy.call(meter, body), meter, plan.timeout(task))
     except BudgetSpent:
-        return Work()
+        return Output()
     if reply is None:
-        return Work(timed_out=True)
+        return Output(timed_out=True)
     failure = None
     if reply.error:
         failure = meter.calls[-1].error
@@ -56,17 +56,17 @@ async def ask(plan: Plan, task: Task, proxy: LaneProxy, meter: Meter) -> Work:
         failure = f"the reply did not end well: it stopped for {reply.stop}"
     elif not task.verify and not reply.text.strip():
         failure = "the reply was empty"
-    return Work(reply.text, (reply.text or reply.refusal).encode(errors="replace"), failure)
+    return Output(reply.text, (reply.text or reply.refusal).encode(errors="replace"), failure)
 
 
-async def run_command(plan: Plan, task: Task, slot: Slot, env: Mapping[str, str], meter: Meter) -> Work:
+async def run_command(plan: Plan, task: Task, slot: Slot, env: Mapping[str, str], meter: Meter) -> Output:
     assert task.run is not None
     ended = await _process(plan, task, task.run, b"", slot, env, meter)
     if ended is None:
-        return Work()
+        return Output()
     require_started(task.run, ended, None)
     failure = None if ended.returncode == 0 else f"the command exited with {ended.returncode}"
-    return Work(ended.stdout.decode(errors="replace"), _printed(ended), failure, ended.timed_out)
+    return Output(ended.stdout.decode(errors="replace"), _printed(ended), failure, ended.timed_out)
 
 
 async def run_agent(
@@ -77,20 +77,20 @@ async def run_agent(
     env: Mapping[str, str],
     access: Access | None,
     meter: Meter,
-) -> Work:
+) -> Output:
     assert task.agent is not None and task.prompt is not None
     driver = driver_for(task.agent)
     base_url, key = (access.base_url, access.key) if access else (None, None)
-    brief = Brief(
+    brief = AgentInput(
         task.prompt, model, slot.cwd, slot.root, slot.scratch, env, base_url, key, plan.keys, task.env
     )
     launch = await asyncio.to_thread(driver.launch, brief)
     ended = await _process(plan, task, launch.command, launch.stdin, slot, launch.env, meter)
     if ended is None:
-        return Work(notes=launch.notes, secrets=launch.secrets)
+        return Output(notes=launch.notes, secrets=launch.secrets)
     # Agents exit 0 after an API error and 1 after good work, so their exit code decides nothing.
     report = await asyncio.to_thread(driver.report, launch, ended.returncode, ended.stdout, ended.stderr)
-    return Work(
+    return Output(
         report.answer,
         _printed(ended),
         report.gave_up,
@@ -109,7 +109,7 @@ async def _process(
     slot: Slot,
     env: Mapping[str, str],
     meter: Meter,
-) -> Ended | None:
+) -> ProcessResult | None:
     process = run_process(
         command,
         cwd=slot.cwd,
@@ -138,5 +138,5 @@ async def _supervised(work: Coroutine[Any, Any, T], meter: Meter, timeout: float
             await asyncio.wait([job])
 
 
-def _printed(ended: Ended) -> bytes:
+def _printed(ended: ProcessResult) -> bytes:
     return b"\n".join(filter(None, (ended.stdout, ended.stderr)))

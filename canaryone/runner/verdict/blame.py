@@ -10,23 +10,23 @@ from canaryone.report import words
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.selection import listed
-from canaryone.runner.rig import open_rig, workspaces_for
+from canaryone.runner.rig import open_resources, workspaces_for
 from canaryone.runner.scheduling.budgets import Budgets
 from canaryone.runner.scheduling.costs import LaneScale
-from canaryone.runner.scheduling.demand import Fixed
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.demand import FixedRequests
+from canaryone.runner.scheduling.executor import TrialExecutor
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.patience import Halt
-from canaryone.runner.scheduling.performer import TrialPerformer
 from canaryone.runner.scheduling.scheduler import Scheduler
-from canaryone.runner.verdict.health import Health, health, looks, worse
-from canaryone.runner.verdict.past import Past, Unrecoverable, past_of
+from canaryone.runner.verdict.health import RerunResult, rerun_result, rerun_sizes, worse
+from canaryone.runner.verdict.past import BaselineCheckout, Unrecoverable, baseline_checkout
 from canaryone.store.manifest import Blame, Conclusion
 from canaryone.store.run_folder import RunFolder
 
-Suspect = tuple[Cell, ...]
+FailedGroup = tuple[Cell, ...]
 """Cells that failed together: one cell, or a lane that slipped as a whole."""
 
-_WORDS: dict[Health, str] = {
+_WORDS: dict[RerunResult, str] = {
     "recovered": "is as good as recorded",
     "broken": "fails too",
     "unsure": "neither clearly recovers nor fails",
@@ -37,7 +37,7 @@ async def blame(
     plan: Plan, run: RunFolder, conclusion: Conclusion, budgets: Budgets, observer: Observer
 ) -> Blame:
     spent_before = budgets.run.spent_usd
-    inquiry = _Inquiry(plan, run, Ledger(run.trials()), budgets, observer)
+    inquiry = _BlameSearch(plan, run, CountedTrials(run.trials()), budgets, observer)
     try:
         found = await inquiry.conduct(conclusion)
     except (Unrecoverable, CanaryError, OSError) as problem:
@@ -48,7 +48,7 @@ async def blame(
     return found
 
 
-def _suspects(plan: Plan, conclusion: Conclusion, tested: Ledger) -> Iterator[Suspect]:
+def _failed_groups(plan: Plan, conclusion: Conclusion, tested: CountedTrials) -> Iterator[FailedGroup]:
     failed = {(found.task, found.lane) for found in conclusion.comparisons if found.verdict == "fail"}
     for lane in (lane for lane in plan.lanes if (None, lane) in failed):
         cells = tuple(cell for cell in plan.cells if cell[1] == lane)
@@ -61,24 +61,24 @@ def _suspects(plan: Plan, conclusion: Conclusion, tested: Ledger) -> Iterator[Su
             yield from ((cell,) for cell in named)
 
 
-def _slipped(plan: Plan, cells: Suspect, tested: Ledger) -> bool:
+def _slipped(plan: Plan, cells: FailedGroup, tested: CountedTrials) -> bool:
     scale = _scaled(plan, cells, tested)
     return worse(scale.baseline, scale.current, plan.policy, "strict")
 
 
-def _named(suspects: Sequence[Suspect]) -> str:
+def _named(suspects: Sequence[FailedGroup]) -> str:
     return listed([cell for suspect in suspects for cell in suspect])
 
 
-def _having(state: Health, found: Mapping[Suspect, Health]) -> list[Suspect]:
+def _having(state: RerunResult, found: Mapping[FailedGroup, RerunResult]) -> list[FailedGroup]:
     return [suspect for suspect in found if found[suspect] == state]
 
 
 @dataclass
-class _Inquiry:
+class _BlameSearch:
     plan: Plan
     run: RunFolder
-    tested: Ledger
+    tested: CountedTrials
     budgets: Budgets
     observer: Observer
     reruns: int = 0
@@ -86,8 +86,10 @@ class _Inquiry:
     """Why the latest rerun could not finish."""
 
     async def conduct(self, conclusion: Conclusion) -> Blame:
-        suspects = list(_suspects(self.plan, conclusion, self.tested))
-        past = await asyncio.to_thread(past_of, self.plan, [c for suspect in suspects for c in suspect])
+        suspects = list(_failed_groups(self.plan, conclusion, self.tested))
+        past = await asyncio.to_thread(
+            baseline_checkout, self.plan, [c for suspect in suspects for c in suspect]
+        )
         found = await self._rerun(f"rerunning as of {past.commit[:8]}", past.plan, suspects)
         broken, recovered = _having("broken", found), _having("recovered", found)
         states = (
@@ -104,7 +106,9 @@ class _Inquiry:
         unless = ", unless code that was merged after the recording did it" if past.later_code else ""
         return Blame(cause="drift", explanation=f"{seen} The provider or the agent has drifted{unless}.")
 
-    async def _change(self, seen: str, past: Past, suspects: list[Suspect], conclusion: Conclusion) -> Blame:
+    async def _change(
+        self, seen: str, past: BaselineCheckout, suspects: list[FailedGroup], conclusion: Conclusion
+    ) -> Blame:
         # After a false alarm or a provider's bad minute, putting back any file would seem to mend things.
         control = await self._rerun("checking that the regression repeats", self.plan, suspects)
         repeated = _having("broken", control)
@@ -122,7 +126,7 @@ class _Inquiry:
             )
         return Blame(cause="change", files=files, explanation=f"{seen} So this change did it. {detail}")
 
-    async def _guilty_files(self, past: Past, unexplained: list[Suspect]) -> list[str]:
+    async def _guilty_files(self, past: BaselineCheckout, unexplained: list[FailedGroup]) -> list[str]:
         guilty = []
         for name, old in past.files.items():
             suspects = [suspect for suspect in unexplained if old.cells.intersection(suspect)]
@@ -141,48 +145,50 @@ class _Inquiry:
     def _halted(self) -> str:
         return self.halt.reason.rstrip(".") if self.halt else ""
 
-    async def _rerun(self, stage: str, plan: Plan, suspects: Sequence[Suspect]) -> dict[Suspect, Health]:
+    async def _rerun(
+        self, stage: str, plan: Plan, suspects: Sequence[FailedGroup]
+    ) -> dict[FailedGroup, RerunResult]:
         """Those that are still in doubt get more trials, up to their last look."""
         self.observer.stage(f"Blame: {stage}")
         self.reruns += 1
         plan = replace(plan, cells=[cell for suspect in suspects for cell in suspect])
         folder = RunFolder(self.run.path / "blame" / str(self.reruns))
         folder.path.mkdir(parents=True, exist_ok=True)
-        found: dict[Suspect, Health] = dict.fromkeys(suspects, "unsure")
-        ledger = Ledger()
+        found: dict[FailedGroup, RerunResult] = dict.fromkeys(suspects, "unsure")
+        counted = CountedTrials()
         async with (
             workspaces_for(plan) as workspaces,
-            open_rig(plan, folder, workspaces, self.budgets, f"blame{self.reruns}") as rig,
+            open_resources(plan, folder, workspaces, self.budgets, f"blame{self.reruns}") as resources,
         ):
             for look, sizes in enumerate(zip(*map(self._looks, suspects), strict=True)):
                 runs = {s: size for s, size in zip(suspects, sizes, strict=True) if found[s] == "unsure"}
-                wanted = Fixed({cell: range(runs[suspect]) for suspect in runs for cell in suspect})
-                scheduler = Scheduler(TrialPerformer(rig, None), wanted, ledger, plan.jobs, Observer())
+                wanted = FixedRequests({cell: range(runs[suspect]) for suspect in runs for cell in suspect})
+                scheduler = Scheduler(TrialExecutor(resources, None), wanted, counted, plan.jobs, Observer())
                 await scheduler.run()
                 for suspect in runs:
-                    if all(len(ledger.runs[cell]) >= runs[suspect] for cell in suspect):
-                        found[suspect] = self._health(plan, suspect, ledger, first=look == 0)
+                    if all(len(counted.runs[cell]) >= runs[suspect] for cell in suspect):
+                        found[suspect] = self._health(plan, suspect, counted, first=look == 0)
                 self.halt = next(iter(scheduler.halted.values()), None)
                 if self.halt:
                     break
         return found
 
-    def _looks(self, suspect: Suspect) -> list[int]:
-        return looks(len(suspect), min(len(self.tested.runs[cell]) for cell in suspect))
+    def _looks(self, suspect: FailedGroup) -> list[int]:
+        return rerun_sizes(len(suspect), min(len(self.tested.runs[cell]) for cell in suspect))
 
-    def _health(self, plan: Plan, suspect: Suspect, ledger: Ledger, first: bool) -> Health:
-        rerun = _scaled(plan, suspect, ledger)
+    def _health(self, plan: Plan, suspect: FailedGroup, counted: CountedTrials, first: bool) -> RerunResult:
+        rerun = _scaled(plan, suspect, counted)
         # Today's scale, so that both sides of the second comparison are priced alike.
-        again, tested = _scaled(self.plan, suspect, ledger), _scaled(self.plan, suspect, self.tested)
+        again, tested = _scaled(self.plan, suspect, counted), _scaled(self.plan, suspect, self.tested)
         against_test: tuple[Outcomes, Outcomes] = again.current, tested.current
         if again.scale != tested.scale:
             against_test = _passes(again.current), _passes(tested.current)
-        return health((rerun.baseline, rerun.current), against_test, self.plan.policy, first)
+        return rerun_result((rerun.baseline, rerun.current), against_test, self.plan.policy, first)
 
 
-def _scaled(plan: Plan, suspect: Suspect, ledger: Ledger) -> LaneScale:
+def _scaled(plan: Plan, suspect: FailedGroup, counted: CountedTrials) -> LaneScale:
     scale = LaneScale(replace(plan, cells=list(suspect)), suspect[0][1])
-    scale.update(ledger.runs)
+    scale.update(counted.runs)
     return scale
 
 

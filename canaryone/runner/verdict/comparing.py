@@ -7,14 +7,14 @@ from canaryone.gate import Cell, Decision, Finding, Outcome, detectable_drops, f
 from canaryone.report import words
 from canaryone.runner.planning.fingerprint import with_traffic
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.scheduling.demand import Gated
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.demand import GateRequests
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.store.changes import changes_between
 from canaryone.store.manifest import Change, Comparison
 from canaryone.store.records import Trial
 
 
-def comparisons(gated: Gated, decision: Decision) -> list[Comparison]:
+def comparisons(gated: GateRequests, decision: Decision) -> list[Comparison]:
     plan = gated.plan
     drops = detectable_drops(gated.baseline, gated.current, plan.policy)
     billed: dict[str, dict[str, list[Outcome]]] = {lane: {} for lane in plan.lanes}
@@ -43,9 +43,9 @@ def comparisons(gated: Gated, decision: Decision) -> list[Comparison]:
     ]
 
 
-def changes(plan: Plan, ledger: Ledger) -> list[Change]:
+def changes(plan: Plan, counted: CountedTrials) -> list[Change]:
     before = {cell: recorded.fingerprint for cell, recorded in plan.baseline.cells.items()}
-    now = {cell: with_traffic(plan.fingerprints[cell], ledger.runs[cell]) for cell in plan.cells}
+    now = {cell: with_traffic(plan.fingerprints[cell], counted.runs[cell]) for cell in plan.cells}
     for cell, fingerprint in now.items():
         if cell not in before:
             continue

@@ -9,8 +9,8 @@ from canaryone.gate import Cell
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.selection import listed
 from canaryone.runner.planning.shards import Share
-from canaryone.runner.scheduling.demand import Fixed, Gated
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.demand import FixedRequests, GateRequests
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.verdict import comparing, recording
 from canaryone.store.history import history
@@ -22,7 +22,7 @@ _HISTORY_TRIALS = 20_000
 
 
 @dataclass
-class Course:
+class RunState:
     """How the running went, apart from the trials themselves."""
 
     halted: Mapping[Cell, Halt] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Course:
     notes: list[str] = field(default_factory=list)
 
 
-def conclude(plan: Plan, share: Share, ledger: Ledger, course: Course) -> Conclusion:
+def conclude(plan: Plan, share: Share, counted: CountedTrials, course: RunState) -> Conclusion:
     """Also writes the snapshot, if the run is a `record`."""
     conclusion = Conclusion(
         exit_code=Exit.OK,
@@ -42,9 +42,9 @@ def conclude(plan: Plan, share: Share, ledger: Ledger, course: Course) -> Conclu
         accepted=plan.baseline.accepted,
     )
     if plan.options.command == "test":
-        regressed, doubts = _test(plan, share, ledger, course, conclusion)
+        regressed, doubts = _test(plan, share, counted, course, conclusion)
     else:
-        regressed, doubts = False, _record_or_run(plan, share, ledger, course, conclusion)
+        regressed, doubts = False, _record_or_run(plan, share, counted, course, conclusion)
     halts = {cell: course.halted[cell] for cell in conclusion.unfinished if cell in course.halted}
     conclusion.problems = [*course.failures, *_halt_problems(halts), *doubts]
     out_of_money = any(halt.budget for halt in halts.values()) or (doubts and course.judge_ran_out_of_budget)
@@ -60,37 +60,37 @@ def conclude(plan: Plan, share: Share, ledger: Ledger, course: Course) -> Conclu
 
 
 def _test(
-    plan: Plan, share: Share, ledger: Ledger, course: Course, conclusion: Conclusion
+    plan: Plan, share: Share, counted: CountedTrials, course: RunState, conclusion: Conclusion
 ) -> tuple[bool, list[str]]:
-    gated = Gated(plan, share.places)
+    gated = GateRequests(plan, share.places)
     if plan.options.shard:
-        conclusion.unfinished = [cell for cell in gated.decide(ledger.runs).more if cell in share.places]
+        conclusion.unfinished = [cell for cell in gated.decide(counted.runs).more if cell in share.places]
         return False, []
-    decision = gated.decide(ledger.runs, course.halted)
+    decision = gated.decide(counted.runs, course.halted)
     conclusion.comparisons = comparing.comparisons(gated, decision)
-    conclusion.changes = comparing.changes(plan, ledger)
+    conclusion.changes = comparing.changes(plan, counted)
     conclusion.unfinished = [cell for cell in plan.cells if decision.cells[cell].verdict == "incomplete"]
     if course.stopped_by == Exit.INTERRUPTED:
         return False, []
     judged = [cell for cell in plan.cells if _was_judged(plan, cell)]
-    doubts = [*comparing.untested_models(plan, ledger.runs), *_dead_judge(plan, ledger, judged)]
+    doubts = [*comparing.untested_models(plan, counted.runs), *_dead_judge(plan, counted, judged)]
     return decision.regressed, doubts
 
 
 def _record_or_run(
-    plan: Plan, share: Share, ledger: Ledger, course: Course, conclusion: Conclusion
+    plan: Plan, share: Share, counted: CountedTrials, course: RunState, conclusion: Conclusion
 ) -> list[str]:
-    conclusion.unfinished = Fixed(share.places).unfinished(ledger)
+    conclusion.unfinished = FixedRequests(share.places).unfinished(counted)
     if plan.options.command == "run" or plan.options.shard or course.stopped_by == Exit.INTERRUPTED:
         return []
-    unjudged = [cell for cell in plan.cells if _dead_judge(plan, ledger, [cell])]
+    unjudged = [cell for cell in plan.cells if _dead_judge(plan, counted, [cell])]
     # In place of a judged cell, it would turn the check on quality off for every later `test`.
     held_back = [cell for cell in unjudged if _was_judged(plan, cell) or course.judge_ran_out_of_budget]
     conclusion.unfinished = list(dict.fromkeys([*conclusion.unfinished, *held_back]))
     unfinished = set(conclusion.unfinished)
     if finished := [cell for cell in plan.cells if cell not in unfinished]:
-        conclusion.written = recording.record(plan, ledger, finished, set(unjudged))
-        conclusion.notes += recording.advice(plan, ledger, finished)
+        conclusion.written = recording.record(plan, counted, finished, set(unjudged))
+        conclusion.notes += recording.advice(plan, counted, finished)
     if written := [cell for cell in unjudged if cell not in unfinished]:
         conclusion.notes.append(
             f"The snapshot has {listed(written)} recorded unjudged, so `test` cannot see the score fall. "
@@ -98,15 +98,15 @@ def _record_or_run(
         )
     if unfinished:
         conclusion.notes.append(f"The snapshot of {listed(conclusion.unfinished)} was left as it was.")
-    return _dead_judge(plan, ledger, held_back)
+    return _dead_judge(plan, counted, held_back)
 
 
 def _was_judged(plan: Plan, cell: Cell) -> bool:
     return cell in plan.baseline.cells and plan.baseline.cells[cell].fingerprint.judge is not None
 
 
-def _dead_judge(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> list[str]:
-    trials: Sequence[Trial] = [trial for cell in cells for trial in ledger.runs[cell] if trial.calls]
+def _dead_judge(plan: Plan, counted: CountedTrials, cells: Collection[Cell]) -> list[str]:
+    trials: Sequence[Trial] = [trial for cell in cells for trial in counted.runs[cell] if trial.calls]
     judged = sum(trial.score is not None for trial in trials)
     if plan.judge is None or judged >= len(trials) / 2:
         return []

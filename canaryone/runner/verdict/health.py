@@ -5,23 +5,23 @@ from typing import Literal
 
 from canaryone.gate import Outcomes, Policy, decide
 
-Health = Literal["recovered", "broken", "unsure"]
+RerunResult = Literal["recovered", "broken", "unsure"]
 
 _FIRST_LOOK = 6
 
 
-def looks(cells: int, tested: int) -> list[int]:
+def rerun_sizes(cells: int, tested: int) -> list[int]:
     """The trials per cell at which a rerun is judged, for cells that failed together after `tested` each."""
     first = min(max(tested, -(-_FIRST_LOOK // cells), 2), _FIRST_LOOK)
     return [first, first * 2, first * 4]
 
 
-def health(
+def rerun_result(
     against_record: tuple[Outcomes, Outcomes],
     against_test: tuple[Outcomes, Outcomes],
     policy: Policy,
     first: bool,
-) -> Health:
+) -> RerunResult:
     """The pairs are (recorded, rerun) and (rerun, tested), each on a scale of its own.
 
     The test failed in part by bad luck, so beating it is not enough: the rerun must also match the record.

@@ -30,7 +30,7 @@ class OldFile:
 
 
 @dataclass(frozen=True)
-class Past:
+class BaselineCheckout:
     commit: str
     plan: Plan
     """Runs the cells as they were. A sim lane's rule file stands for the provider, so it stays today's."""
@@ -42,7 +42,7 @@ class Past:
     """Why a failure of this plan could be the change's doing after all."""
 
 
-def past_of(plan: Plan, cells: Sequence[Cell]) -> Past:
+def baseline_checkout(plan: Plan, cells: Sequence[Cell]) -> BaselineCheckout:
     if (checkout := plan.checkout) is None:
         raise Unrecoverable("This folder is in no git repository, so the baseline's files cannot be found.")
     commit = plan.baseline.commit or _last_recorded(checkout, plan.suite, cells)
@@ -55,7 +55,7 @@ def past_of(plan: Plan, cells: Sequence[Cell]) -> Past:
     doubt = _other_conditions(then, checkout, commit)
     if later_code and plan.baseline.commit is None:
         doubt = "the code there may be newer than the recording. Pass --baseline, or fetch the whole history"
-    return Past(commit, then, files, later_code, doubt)
+    return BaselineCheckout(commit, then, files, later_code, doubt)
 
 
 def _has_recorded_code(plan: Plan, checkout: Checkout, commit: str, cell: Cell) -> bool:

@@ -9,24 +9,26 @@ from canaryone.gate import Cell
 from canaryone.runner.planning.fingerprint import with_traffic
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.selection import listed
-from canaryone.runner.scheduling.ledger import Ledger
+from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.trial.spend import billed_usd
 from canaryone.store.records import Trial
 from canaryone.store.snapshot import RecordedCell, RecordedTrial
 from canaryone.store.snapshot_files import cells_of, read_snapshots, update_snapshots
 
 
-def record(plan: Plan, ledger: Ledger, cells: Collection[Cell], unjudged: Collection[Cell]) -> list[str]:
+def record(
+    plan: Plan, counted: CountedTrials, cells: Collection[Cell], unjudged: Collection[Cell]
+) -> list[str]:
     """Write these finished cells, and return the files."""
-    recorded = {cell: _recorded(plan, cell, ledger.runs[cell]) for cell in cells}
+    recorded = {cell: _recorded(plan, cell, counted.runs[cell]) for cell in cells}
     for cell in recorded.keys() & unjudged:
         recorded[cell].fingerprint.judge = None
     paths = update_snapshots(plan.suite, recorded, plan.options.prune)
     return [os.path.relpath(path, plan.suite.folder) for path in paths]
 
 
-def advice(plan: Plan, ledger: Ledger, cells: Collection[Cell]) -> Iterator[str]:
-    if never := [cell for cell in cells if not any(trial.status == "pass" for trial in ledger.runs[cell])]:
+def advice(plan: Plan, counted: CountedTrials, cells: Collection[Cell]) -> Iterator[str]:
+    if never := [cell for cell in cells if not any(trial.status == "pass" for trial in counted.runs[cell])]:
         yield f"No trial of {listed(never)} passed, so `test` cannot see it get worse."
     recorded = cells_of(read_snapshots(plan.suite, plan.lanes))
     if stale := [(task, lane) for task, lane in recorded if task not in plan.suite.tasks]:

@@ -9,11 +9,11 @@ from typing import Any
 from canaryone.config.keys import Masker
 from canaryone.errors import BudgetSpent
 from canaryone.gate import Cell
-from canaryone.judge import Evidence as JudgeEvidence
+from canaryone.judge import JudgeInput as JudgeEvidence
 from canaryone.judge import Unjudged, grade
 from canaryone.judge.transcript import Transcript, build_transcript
 from canaryone.runner.processes.threads import uncancelled
-from canaryone.runner.rig import JUDGE, Rig
+from canaryone.runner.rig import JUDGE, RunResources
 from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial.attempt import Attempt, Evidence
 from canaryone.runner.trial.status import one_line
@@ -21,20 +21,20 @@ from canaryone.store.database import Database
 from canaryone.store.records import Trial
 
 
-class TrialPerformer:
-    def __init__(self, rig: Rig, database: Database | None) -> None:
-        self._rig = rig
+class TrialExecutor:
+    def __init__(self, resources: RunResources, database: Database | None) -> None:
+        self._resources = resources
         self._database = database
         self._writing = threading.Lock()
-        self._judging = asyncio.Semaphore(2 * rig.plan.jobs)
+        self._judging = asyncio.Semaphore(2 * resources.plan.jobs)
         self.judge_ran_out_of_budget = False
 
     def out_of_budget(self, cell: Cell) -> str | None:
-        spent = (budget for budget in self._rig.budgets.covering(cell[0]) if budget.exhausted)
+        spent = (budget for budget in self._resources.budgets.covering(cell[0]) if budget.exhausted)
         return next((str(budget.stop()) for budget in spent), None)
 
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
-        running = Attempt(self._rig, cell, index, attempt)
+        running = Attempt(self._resources, cell, index, attempt)
         try:
             trial, halt = await running.run()
         except asyncio.CancelledError:
@@ -46,33 +46,36 @@ class TrialPerformer:
         return trial, halt
 
     async def _keep(self, trial: Trial, attempt: Attempt) -> None:
-        exchanges = await self._rig.traffic.exchanges(trial.id)
+        exchanges = await self._resources.traffic.exchanges(trial.id)
         await asyncio.to_thread(self._store_new, trial, attempt.evidence, attempt.masker, exchanges)
 
     def wants_judging(self, trial: Trial) -> bool:
         return (
-            JUDGE in self._rig.proxies and trial.status != "error" and bool(trial.calls) and not trial.score
+            JUDGE in self._resources.proxies
+            and trial.status != "error"
+            and bool(trial.calls)
+            and not trial.score
         )
 
     async def judge(self, trial: Trial) -> Trial:
         if not self.wants_judging(trial):
             return trial
-        meter = self._rig.meter(f"{trial.id}/judge", trial.task)
+        meter = self._resources.meter(f"{trial.id}/judge", trial.task)
         verdict: dict[str, Any]
         async with self._judging:
             evidence = await asyncio.to_thread(self._read_evidence, trial)
             try:
-                score = await grade(evidence, partial(self._rig.proxies[JUDGE].call, meter))
+                score = await grade(evidence, partial(self._resources.proxies[JUDGE].call, meter))
                 verdict = {"score": score, "unjudged": None}
             except (Unjudged, BudgetSpent) as failure:
                 self.judge_ran_out_of_budget |= isinstance(failure, BudgetSpent)
-                verdict = {"unjudged": one_line(self._rig.plan.masker.text(str(failure)))}
+                verdict = {"unjudged": one_line(self._resources.plan.masker.text(str(failure)))}
         judged = trial.model_copy(update={**verdict, "judge_calls": [*trial.judge_calls, *meter.calls]})
         await uncancelled(asyncio.to_thread(self._store, judged))
         return judged
 
     def _store_new(self, trial: Trial, evidence: Evidence, masker: Masker, exchanges: Iterable[Any]) -> None:
-        files = self._rig.run.files(trial.id)
+        files = self._resources.run.files(trial.id)
         files.folder.mkdir(parents=True, exist_ok=True)
         transcript = build_transcript(exchanges).model_dump_json().encode() if trial.calls else b""
         contents = {
@@ -90,14 +93,14 @@ class TrialPerformer:
 
     def _store(self, trial: Trial) -> None:
         with self._writing:
-            self._rig.run.append(trial)
+            self._resources.run.append(trial)
             if self._database:
-                self._database.store_trials(self._rig.run.path.name, [trial])
+                self._database.store_trials(self._resources.run.path.name, [trial])
 
     def _read_evidence(self, trial: Trial) -> JudgeEvidence:
-        task, files = self._rig.plan.tasks[trial.task], self._rig.run.files(trial.id)
+        task, files = self._resources.plan.tasks[trial.task], self._resources.run.files(trial.id)
         return JudgeEvidence(
-            task_text=self._rig.plan.masker.text(getattr(task, task.kind)),
+            task_text=self._resources.plan.masker.text(getattr(task, task.kind)),
             kind=task.kind,
             transcript=Transcript.model_validate_json(files.transcript.read_bytes()),
             diff=files.diff.read_text("utf-8", errors="replace") if files.diff.exists() else "",

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from canaryone.gate import Cell, Outcome, Verdict, figures
-from canaryone.report.result import CellResult, LaneResult, Standing
+from canaryone.report.result import CellResult, LaneResult, Summary
 from canaryone.report.traffic import summarise_traffic, tally
 from canaryone.store.manifest import Comparison, Conclusion, Manifest
 from canaryone.store.records import Trial
@@ -17,14 +17,14 @@ TrialsByTask = Mapping[str, Sequence[Trial]]
 _WORST_FIRST = ("fail", "warn", "incomplete", "flaky", "pass")
 
 
-def severity(standing: Standing) -> tuple[int, float]:
+def severity(summary: Summary) -> tuple[int, float]:
     """A sort key: by verdict, then by how far the pass rate fell or how low it is."""
-    comparison = standing.comparison
-    fall = comparison.drop.estimate if comparison and comparison.drop else -(standing.pass_rate or 0)
-    return _WORST_FIRST.index(standing.verdict), -fall
+    comparison = summary.comparison
+    fall = comparison.drop.estimate if comparison and comparison.drop else -(summary.pass_rate or 0)
+    return _WORST_FIRST.index(summary.verdict), -fall
 
 
-class Standings:
+class SummaryBuilder:
     def __init__(self, manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion) -> None:
         self._manifest = manifest
         self._compared = manifest.command == "test" and manifest.shard is None
@@ -40,7 +40,7 @@ class Standings:
 
     def cells(self) -> list[CellResult]:
         cells = [
-            CellResult(task=task, **self._standing(task, lane, {task: self._trials[lane][task]}))
+            CellResult(task=task, **self._summary(task, lane, {task: self._trials[lane][task]}))
             for task, lane in product(self._manifest.tasks, self._manifest.lanes)
             if task in self._trials[lane]
         ]
@@ -55,7 +55,7 @@ class Standings:
     def _lane(self, name: str, others_judged: bool) -> LaneResult:
         by_task = self._trials[name]
         lane = LaneResult(
-            **self._standing(None, name, by_task),
+            **self._summary(None, name, by_task),
             **dict(self._manifest.lanes[name]),
             tokens_per_trial=_tokens_per_trial(by_task),
             complete=all(_counted(by_task.get(task, ())) for task in self._manifest.tasks),
@@ -70,7 +70,7 @@ class Standings:
             lane.unranked = "unjudged"
         return lane
 
-    def _standing(self, task: str | None, lane: str, by_task: TrialsByTask) -> dict[str, Any]:
+    def _summary(self, task: str | None, lane: str, by_task: TrialsByTask) -> dict[str, Any]:
         trials = _flatten(by_task)
         found = figures({name: [*map(_outcome, _counted(its))] for name, its in by_task.items()})
         comparison = self._comparisons.get((task, lane)) if self._compared else None

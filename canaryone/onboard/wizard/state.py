@@ -10,9 +10,9 @@ from canaryone.errors import CanaryError
 from canaryone.onboard.compose import compose
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.draft import Draft
-from canaryone.onboard.lanes import Choice, missing_keys
+from canaryone.onboard.lanes import LaneChoice, missing_keys
 from canaryone.onboard.scan.findings import FoundTest, Scan, scan
-from canaryone.onboard.summaries import Summaries
+from canaryone.onboard.summaries import Descriptions
 from canaryone.onboard.task_routing import check_routing, check_tests
 from canaryone.providers import routes
 from canaryone.report.result import Result
@@ -24,16 +24,16 @@ from canaryone.store.snapshot_files import cells_of, read_snapshots
 
 
 @dataclass
-class Journey:
+class WizardState:
     path: Path
     keys: Keys
     scan: Scan
     saved: Suite | None
     """The config, once there is one on disk."""
-    summaries: Summaries = field(default_factory=Summaries)
+    summaries: Descriptions = field(default_factory=Descriptions)
     overruled: set[str] = field(default_factory=set)
     """The tests that the user picked though no live call was found, or left out though one was."""
-    choices: list[Choice] = field(default_factory=list)
+    choices: list[LaneChoice] = field(default_factory=list)
     draft: Draft | None = None
     plan: Plan | None = None
     running: asyncio.Task[None] | None = None
@@ -41,7 +41,7 @@ class Journey:
     failure: CanaryError | None = None
 
     @classmethod
-    def start(cls, folder: Path) -> "Journey":
+    def start(cls, folder: Path) -> "WizardState":
         suite = load(existing) if (existing := find(folder)) else None
         if suite:
             routes.check_routes(suite)

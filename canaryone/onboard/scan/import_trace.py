@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from canaryone.onboard.scan.graph import FIXTURES, Graph
-from canaryone.onboard.scan.source import WHOLE, Import, Place, Source, Statement
+from canaryone.onboard.scan.source import WHOLE, CodeLine, Import, ParsedSource, Statement
 
 About = TypeVar("About")
 
@@ -25,38 +25,40 @@ class Mark(Generic[About]):
 
 
 @dataclass(eq=False, slots=True)
-class Trail(Generic[About]):
+class ImportChain(Generic[About]):
     """The files that lead from a name to a mark."""
 
     mark: Mark[About]
     path: str
-    rest: "Trail[About] | None" = field(default=None, repr=False)
+    rest: "ImportChain[About] | None" = field(default=None, repr=False)
 
     def files(self) -> Iterator[str]:
-        trail: Trail[About] | None = self
+        trail: ImportChain[About] | None = self
         while trail:
             yield trail.path
             trail = trail.rest
 
 
-class Spread(Generic[About]):
+class ImportTrace(Generic[About]):
     def __init__(self, graph: Graph, marks: Iterable[Mark[About]]) -> None:
         self.graph = graph
-        self.names: dict[str, dict[str, Trail[About]]] = defaultdict(dict)
-        self.statements: dict[str, dict[Statement, Trail[About]]] = defaultdict(dict)
+        self.names: dict[str, dict[str, ImportChain[About]]] = defaultdict(dict)
+        self.statements: dict[str, dict[Statement, ImportChain[About]]] = defaultdict(dict)
         self._changed: deque[str] = deque()
         self._queued: set[str] = set()
         for mark in marks:
-            self._take(graph.source(mark.path), mark.names, mark.offset, Trail(mark, mark.path))
+            self._take(graph.source(mark.path), mark.names, mark.offset, ImportChain(mark, mark.path))
         while self._changed:
             self._queued.remove(target := self._changed.popleft())
             for path in graph.importers[target]:
                 self._import(path, target)
 
-    def place(self, trail: Trail[About]) -> Place:
+    def place(self, trail: ImportChain[About]) -> CodeLine:
         return self.graph.source(trail.mark.path).place(trail.mark.offset)
 
-    def _take(self, source: Source, names: Iterable[str], offset: int, trail: Trail[About]) -> None:
+    def _take(
+        self, source: ParsedSource, names: Iterable[str], offset: int, trail: ImportChain[About]
+    ) -> None:
         """Mark these names, or else the statement at `offset`, and whatever in the file depends on them."""
         marked, statements = self.names[source.path], self.statements[source.path]
         before = len(marked) + len(statements)
@@ -78,9 +80,13 @@ class Spread(Generic[About]):
         for imported, found in self.graph.local[path]:
             if imported == target and self.graph.is_code(path, found):
                 for names, trail in list(self._carried(path, target, found)):
-                    self._take(self.graph.source(path), names, found.start, Trail(trail.mark, path, trail))
+                    self._take(
+                        self.graph.source(path), names, found.start, ImportChain(trail.mark, path, trail)
+                    )
 
-    def _carried(self, path: str, target: str, found: Import) -> Iterator[tuple[list[str], Trail[About]]]:
+    def _carried(
+        self, path: str, target: str, found: Import
+    ) -> Iterator[tuple[list[str], ImportChain[About]]]:
         """The local names by which an import brings a mark along."""
         if found is FIXTURES:
             marked = self.statements[target].items()
@@ -100,16 +106,16 @@ class Spread(Generic[About]):
             elif trail := self._through_module(path, target, local):
                 yield [local], trail
 
-    def _whole(self, target: str) -> Trail[About] | None:
+    def _whole(self, target: str) -> ImportChain[About] | None:
         return next(iter(self.statements[target].values() or self.names[target].values()), None)
 
-    def _named(self, target: str, name: str) -> Trail[About] | None:
+    def _named(self, target: str, name: str) -> ImportChain[About] | None:
         # A name that we cannot find in its module may be any of it, unless an `import *` supplies it.
         if name in self.names[target] or self.graph.source(target).names & {name, WHOLE}:
             return self.names[target].get(name)
         return self._whole(target)
 
-    def _through_module(self, path: str, target: str, local: str) -> Trail[About] | None:
+    def _through_module(self, path: str, target: str, local: str) -> ImportChain[About] | None:
         """`llm.slugify(...)` uses one name of the module; a bare `llm` may use any."""
         source = self.graph.source(path)
         use = re.compile(rf"(?<![\w$]){re.escape(local)}\b(?:\.([\w$]+))?")

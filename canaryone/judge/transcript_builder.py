@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import cast
 
-from canaryone.judge.transcript import Origin, Thread, ToolUse, Transcript, Turn
+from canaryone.judge.transcript import Thread, ThreadOrigin, ToolUse, Transcript, Turn
 from canaryone.wire.codec import client_codec_for
 from canaryone.wire.model import (
     Document,
@@ -19,7 +19,7 @@ from canaryone.wire.model import (
     Json,
     Message,
     Part,
-    Protocol,
+    ProtocolName,
     Reasoning,
     Refusal,
     Reply,
@@ -35,7 +35,7 @@ _MIN_SCRATCHPAD = 200
 
 
 @dataclass(slots=True)
-class _Place:
+class _ReplyPosition:
     """Just after one reply."""
 
     thread: int
@@ -44,17 +44,17 @@ class _Place:
     uses: dict[str, ToolUse]
 
 
-class Weaver:
+class TranscriptBuilder:
     def __init__(self) -> None:
         self.transcript = Transcript()
-        self._places: dict[Hashable, list[_Place]] = defaultdict(list)
+        self._places: dict[Hashable, list[_ReplyPosition]] = defaultdict(list)
         self._systems: dict[str, int] = {}
         self._seen: set[int] = set()
-        self._scratchpad: tuple[str, _Place] | None = None
+        self._scratchpad: tuple[str, _ReplyPosition] | None = None
 
     def add(self, number: int, protocol: str, body: Json, reply: Reply) -> None:
         try:
-            request = client_codec_for(cast(Protocol, protocol)).decode_request(body)
+            request = client_codec_for(cast(ProtocolName, protocol)).decode_request(body)
         except WireError as error:
             request = Request("", [Message("user", [Text(f"[a request that could not be read: {error}]")])])
         system, messages = _split(request)
@@ -99,7 +99,7 @@ class Weaver:
 
     def _hook(
         self, messages: list[Message], contexts: list[int], previous_id: object
-    ) -> tuple[_Place | None, list[Message], list[Message]]:
+    ) -> tuple[_ReplyPosition | None, list[Message], list[Message]]:
         """The latest known reply in a request, and the messages before and after it."""
         for at in reversed(range(len(messages))):
             message = messages[at]
@@ -118,16 +118,16 @@ class Weaver:
                 return place, [], [Message("user", [added])]
         return None, [], messages
 
-    def _find(self, marks: Sequence[Hashable]) -> _Place | None:
+    def _find(self, marks: Sequence[Hashable]) -> _ReplyPosition | None:
         for mark in marks:
             if places := self._places.get(mark):
                 return next(filter(self._is_last, reversed(places)), places[-1])
         return None
 
-    def _is_last(self, place: _Place) -> bool:
+    def _is_last(self, place: _ReplyPosition) -> bool:
         return place.turns == len(self.transcript.threads[place.thread].turns)
 
-    def _start(self, origin: Origin, parent: int | None = None, after: int = 0) -> int:
+    def _start(self, origin: ThreadOrigin, parent: int | None = None, after: int = 0) -> int:
         self.transcript.threads.append(Thread(origin=origin, parent=parent, after=after))
         return len(self.transcript.threads) - 1
 
@@ -140,7 +140,7 @@ class Weaver:
             if thread.system == len(self.transcript.systems):
                 self.transcript.systems.append(system)
 
-    def _append(self, index: int, parts: Sequence[Part]) -> _Place:
+    def _append(self, index: int, parts: Sequence[Part]) -> _ReplyPosition:
         calls = [part for part in parts if isinstance(part, ToolCall)]
         turn = Turn(
             role="assistant",
@@ -151,7 +151,7 @@ class Weaver:
         turns = self.transcript.threads[index].turns
         turns.append(turn)
         uses = {call.id: use for call, use in zip(calls, turn.tool_uses, strict=True)}
-        return _Place(index, len(turns), turn, uses)
+        return _ReplyPosition(index, len(turns), turn, uses)
 
 
 def _split(request: Request) -> tuple[str, list[Message]]:
