@@ -14,11 +14,11 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks import table
 from benchmarks.processes import require, timed
 from benchmarks.project import CANARYONE
-from canaryone.judge.score import Score, ScorePart
-from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
-from canaryone.proxy.call import Call
-from canaryone.store.manifest import Conclusion, LaneInfo, Manifest, TaskInfo
-from canaryone.store.records import Spend, Trial
+from canaryone.model.call import Call
+from canaryone.model.run import Conclusion, LaneInfo, Manifest, TaskInfo
+from canaryone.model.transcript import Thread, ToolUse, Transcript, Turn
+from canaryone.model.trial import Score, ScorePart, Trial
+from canaryone.model.usage import Spend
 from canaryone.store.run_folder import RunFolder
 
 TASKS, LANES, RUNS, CALLS = 40, 5, 10, 10

@@ -35,3 +35,7 @@ class CannotRun(CanaryError):
     """Something outside the config is missing or down: an agent, a key, a provider, the disk."""
 
     exit_code = Exit.CANNOT_RUN
+
+
+class SetupFailed(Exception):
+    """A trial could not be set up. That is an `error`, and never counts against the agent."""

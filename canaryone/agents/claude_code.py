@@ -10,7 +10,7 @@ from canaryone.agents.claude_settings import environment, own_login, settings
 from canaryone.agents.driver import AgentInput, AgentReport, Launch
 from canaryone.agents.login import Login
 from canaryone.agents.program import events, name_and_version, refused_to_start
-from canaryone.providers.tokens import Tokens
+from canaryone.model.usage import Tokens
 
 
 @dataclass(frozen=True)

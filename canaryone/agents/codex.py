@@ -19,7 +19,7 @@ from canaryone.agents.program import (
     refused_to_start,
 )
 from canaryone.agents.renewal import wait_for_renewal
-from canaryone.providers.tokens import Tokens
+from canaryone.model.usage import Tokens, Usage
 
 _PREFIXES = ("CODEX_",)
 _OWN_SERVER = {"model_provider", "openai_base_url", "chatgpt_base_url"}
@@ -138,5 +138,5 @@ def _failure(last: dict[str, Any]) -> str | None:
 
 
 def _tokens(usage: dict[str, int]) -> Tokens:
-    names = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
-    return Tokens.split(*map(usage.get, names))
+    read, written = usage.get("cached_input_tokens"), usage.get("cache_write_input_tokens")
+    return Usage(usage.get("input_tokens"), read, written, output=usage.get("output_tokens")).tokens

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from canaryone.agents.login import Login
 from canaryone.config.keys import Keys
-from canaryone.providers.tokens import Tokens
+from canaryone.model.usage import Tokens
 
 
 @dataclass(frozen=True)

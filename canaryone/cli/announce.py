@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import click
 
-from canaryone.report import words
-from canaryone.report.result import VERSION, Result
+from canaryone import words
+from canaryone.model.result import VERSION, Result
 from canaryone.report.tables import Column, Row, Table
 from canaryone.runner.planning.estimate import Estimate, estimate
 from canaryone.runner.planning.plan import Plan

@@ -18,8 +18,8 @@ def command(before: str, after: str | None, as_json: bool, config: Path | None) 
     A and B are git refs or folders. By default, A is HEAD and B is the working tree. The exit code is 0
     whatever the differences are: gating is the job of `test`.
     """
+    from canaryone import words
     from canaryone.config.suite import load
-    from canaryone.report import words
     from canaryone.report.snapshots import difference_table, render_records, simulated_note
     from canaryone.report.terminal import print_table
     from canaryone.store.difference import difference, snapshots_named

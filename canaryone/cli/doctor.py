@@ -18,7 +18,7 @@ def command(config: Path | None, no_preflight: bool) -> None:
     """
     from canaryone.onboard.diagnosis import STATE_STYLES
     from canaryone.onboard.doctor import diagnose
-    from canaryone.report.words import count
+    from canaryone.words import count
 
     codes = []
     for found in diagnose(config, preflight=not no_preflight):

@@ -22,9 +22,8 @@ def command(name: str | None, comment: bool, report_url: str | None, config: Pat
     0 whatever the verdict was, and also if the comment could not be written.
     """
     from canaryone.github.publish import publication_of, publish
-    from canaryone.report.result import load_result
 
     if not (os.environ.get("GITHUB_EVENT_PATH") or os.environ.get("GITHUB_STEP_SUMMARY")):
         raise UsageError("This is not a GitHub Actions job. Elsewhere, post `canaryone report --markdown`.")
-    result = load_result(named_run(name, config))
+    result = named_run(name, config).read_result()
     publish(publication_of(result), comment=comment and result.shard is None, report_url=report_url)

@@ -168,7 +168,7 @@ def _say_found(found: "Scan", summaries: "Descriptions | None", verbose: bool) -
 
 
 def _say_written(suite: "Suite") -> None:
-    from canaryone.report import words
+    from canaryone import words
 
     scope = f"{words.count(len(suite.tasks), 'task')} on {words.listing(list(suite.lanes))}"
     say(f"Wrote {os.path.relpath(suite.path)}: {scope}.", bold=True)

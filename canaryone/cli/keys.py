@@ -84,7 +84,7 @@ def list_keys(config: Path | None) -> None:
 def check_keys(name: str | None, config: Path | None) -> None:
     """Ask each provider, or the one named, whether it takes its key. This is free."""
     from canaryone.providers import credentials
-    from canaryone.report.words import safe
+    from canaryone.words import safe
 
     variable = name and credentials.variable_for(name)
     targets = [

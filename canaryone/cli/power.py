@@ -69,8 +69,8 @@ def _as_json(outlook: "PowerEstimate") -> dict[str, object]:
 
 
 def _table(now: "PowerEstimate", longer: "PowerEstimate") -> "Table":
-    from canaryone.gate import Rate
-    from canaryone.report import words
+    from canaryone import words
+    from canaryone.model.outcomes import Rate
     from canaryone.report.tables import Column, Row, Table
 
     def share(rate: Rate) -> str:

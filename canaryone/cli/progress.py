@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canaryone.gate import Cell
-from canaryone.report import words
+from canaryone import words
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import Trial
 from canaryone.report.layout import TRIAL_STYLES
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
-from canaryone.store.records import Trial
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -58,7 +58,7 @@ class _Counting(Observer):
             self.lanes[lane].wanted[task] = count
 
     def started(self, cell: Cell) -> None:
-        self.lanes[cell[1]].running += 1
+        self.lanes[cell.lane].running += 1
 
     def ended(self, trial: Trial) -> None:
         self.lanes[trial.lane].running -= 1

@@ -8,7 +8,7 @@ import click
 from canaryone.errors import UsageError
 
 if TYPE_CHECKING:
-    from canaryone.report.result import Result
+    from canaryone.model.result import Result
     from canaryone.store.run_folder import RunFolder
 
 
@@ -20,7 +20,7 @@ def check_format(as_json: bool, markdown: bool) -> None:
 def show(result: "Result", as_json: bool, markdown: bool, junit: Path | None, verbose: bool) -> None:
     """Print a result as the flags ask."""
     if as_json:
-        from canaryone.report.result import render_json
+        from canaryone.report.build import render_json
 
         click.echo(render_json(result).encode())
     elif markdown:

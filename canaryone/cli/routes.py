@@ -25,7 +25,7 @@ def command(words: tuple[str, ...], limit: int, refresh: bool, as_json: bool, co
     from canaryone.providers import catalog
     from canaryone.providers.surroundings import nearby_keys, nearby_lanes
     from canaryone.report.offers import offers_json, print_offers
-    from canaryone.report.words import safe
+    from canaryone.words import safe
 
     found = catalog.search(words, nearby_keys(config), nearby_lanes(config), refresh)
     for problem in found.problems:

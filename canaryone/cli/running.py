@@ -13,9 +13,9 @@ from canaryone.cli.results import check_format, show
 from canaryone.errors import CanaryError
 
 if TYPE_CHECKING:
-    from canaryone.report.result import Result
+    from canaryone.model.result import Result
+    from canaryone.model.run import CommandName
     from canaryone.runner.planning.plan import Plan
-    from canaryone.store.manifest import CommandName
 
 _MAX_SHARDS = 256
 
@@ -147,7 +147,7 @@ def _execute(plan: "Plan", verbose: bool) -> "Result":
 
 def _refusal(command: str, error: CanaryError) -> dict[str, object]:
     """The fixed fields of a result, for a run that never began."""
-    from canaryone.report.result import VERSION
+    from canaryone.model.result import VERSION
 
     return {
         "version": VERSION,

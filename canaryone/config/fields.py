@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     WithJsonSchema,
@@ -19,14 +17,6 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|s|m|h) ?"
 _NAME = r"[A-Za-z0-9._-]+"
 _MAX_NAME = 100
-
-
-class Section(BaseModel):
-    """A mapping in a file that people type: an unknown key is an error."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
 
 
 def seconds(value: object) -> float:

@@ -5,10 +5,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from canaryone.config.fields import FilledText, Name, OneOrMore, Params, Section, Variable
+from canaryone.config.fields import FilledText, Name, OneOrMore, Params, Variable
+from canaryone.model.base import Section
+from canaryone.model.usage import Price
 
 Protocol = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
-PerMillion = Annotated[float, Field(ge=0)]
 
 
 def _address(text: str) -> str:
@@ -18,17 +19,6 @@ def _address(text: str) -> str:
     if url.username or url.password:
         raise ValueError("a login in the address would reach snapshots and reports. Use `api_key_env`")
     return text.rstrip("/")
-
-
-class Price(Section):
-    """USD per million tokens."""
-
-    input: PerMillion
-    output: PerMillion
-    cache_read: PerMillion | None = None
-    """Default: the input price."""
-    cache_write: PerMillion | None = None
-    """Default: the input price."""
 
 
 class Lane(Section):

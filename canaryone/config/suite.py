@@ -8,11 +8,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from canaryone.config import yaml_tree
-from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath, Section
+from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath
 from canaryone.config.lanes import Lane
 from canaryone.config.tasks import Defaults, Paths, Runs, Task
 from canaryone.config.validation import NestedError, suggestion, validate
 from canaryone.errors import UsageError
+from canaryone.model.base import Section
+from canaryone.model.outcomes import Cell
 
 FILE_NAMES = ("canaryone.yaml", "canaryone.yml")
 MAX_CELLS = 20_000
@@ -128,8 +130,8 @@ class Suite:
         return self.folder / self.config.snapshots
 
     @property
-    def cells(self) -> list[tuple[str, str]]:
-        return [(task, lane) for task in self.tasks for lane in self.lanes]
+    def cells(self) -> list[Cell]:
+        return [Cell(task, lane) for task in self.tasks for lane in self.lanes]
 
     def task_lines(self) -> dict[str, int]:
         return {name: self.document.line(("tasks", index)) for index, name in enumerate(self.tasks)}

@@ -16,10 +16,10 @@ from canaryone.config.fields import (
     Params,
     Pattern,
     RelativePath,
-    Section,
     Variable,
 )
 from canaryone.config.validation import NestedError
+from canaryone.model.base import Section
 
 MAX_RUNS = 1000
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from canaryone import words
 from canaryone.demo import repository
 from canaryone.errors import CannotRun, Exit
-from canaryone.report import words
+from canaryone.model.result import Result
 from canaryone.report.layout import wrap
-from canaryone.report.result import Result, load_result
 from canaryone.store.run_folder import RunFolder, stored_runs
 
 Invoke = Callable[[str], int]
@@ -61,7 +61,7 @@ def _run(invoke: Invoke, command: str, expected: Exit) -> Result:
             f"`canaryone {command}` should have exited {expected:d} here, but exited {code:d}. "
             f"Run `canaryone doctor` in {Path.cwd()}."
         )
-    return load_result(stored_runs(Path.cwd())[0])
+    return stored_runs(Path.cwd())[0].read_result()
 
 
 def _sum_up(recorded: Result, green: Result, red: Result) -> None:

@@ -6,21 +6,9 @@ levels are tuned by simulation, so its promise is the measured rates in docs/gat
 
 from canaryone.gate.decision import decide
 from canaryone.gate.forecast import can_fail, detectable_drops, likely_trials, most_trials
-from canaryone.gate.model import (
-    Cell,
-    Decision,
-    DetectableDrops,
-    Figures,
-    Finding,
-    Interval,
-    MetricName,
-    Outcome,
-    Outcomes,
-    Policy,
-    Rate,
-    Verdict,
-)
+from canaryone.gate.model import Decision, DetectableDrops, Finding, Policy
 from canaryone.gate.ranking import figures, really_cheaper
+from canaryone.model.outcomes import Cell, Figures, Interval, MetricName, Outcome, Outcomes, Rate, Verdict
 
 __all__ = [
     "Cell",

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from canaryone.gate.compare import Contrast, Rates, compare
 from canaryone.gate.intervals import Proportion, z_score
-from canaryone.gate.model import MetricName
 from canaryone.gate.rules import Look, Rules
 from canaryone.gate.sample import CACHED_CELLS, Sample
+from canaryone.model.outcomes import MetricName
 
 FEARED_DROP = 0.5
 ENOUGH_EVIDENCE = 1.9

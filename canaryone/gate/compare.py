@@ -14,8 +14,8 @@ from canaryone.gate.intervals import (
     wilson,
     z_score,
 )
-from canaryone.gate.model import Interval
 from canaryone.gate.sample import Moments, Sample
+from canaryone.model.outcomes import Interval
 
 Pair = tuple[Sample, Sample]
 """One task's baseline and current samples, neither of them empty."""

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from canaryone.gate.compare import Pair, compare
 from canaryone.gate.intervals import SHOWN_LEVEL, exp, z_score
-from canaryone.gate.model import DEFAULT_POLICY, Cell, Decision, Finding, Outcomes, Policy
+from canaryone.gate.model import DEFAULT_POLICY, Decision, Finding, Policy
 from canaryone.gate.sample import shown_rate
 from canaryone.gate.standing import Ruling, assess_lanes
+from canaryone.model.outcomes import Cell, Outcomes
 
 _Subject = TypeVar("_Subject")
 

@@ -9,10 +9,11 @@ from random import Random
 
 from canaryone.gate.cell import PassBounds, bounds_for
 from canaryone.gate.course import cell_forecast, lane_forecast
-from canaryone.gate.model import DEFAULT_POLICY, Cell, DetectableDrops, Outcome, Outcomes, Policy
+from canaryone.gate.model import DEFAULT_POLICY, DetectableDrops, Policy
 from canaryone.gate.sample import likely_rates, mean_rate
 from canaryone.gate.simulation import play
 from canaryone.gate.standing import LaneAssessment, assess_lanes
+from canaryone.model.outcomes import Cell, Outcome, Outcomes
 
 PROBABLY = 0.8
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
-from canaryone.gate.model import Interval
+from canaryone.model.outcomes import Interval
 
 SHOWN_LEVEL = 0.025
 """Every interval that a user sees is two-sided at 95%."""

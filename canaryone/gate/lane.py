@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from canaryone.gate.compare import Contrast, Pair, Rates, compare
 from canaryone.gate.intervals import student
-from canaryone.gate.model import MetricName
 from canaryone.gate.rules import Rules
+from canaryone.model.outcomes import MetricName
 
 FEARED_DROP = 0.15
 FEARED_DROP_Z = 1.05

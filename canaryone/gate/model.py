@@ -1,27 +1,10 @@
 """What the gate is given and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Cell = tuple[str, str]
-"""A task's name and a lane's name."""
-
-Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
-MetricName = Literal["pass_rate", "cost"]
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """One trial that passed or failed. Trials that ended in an error never reach the gate."""
-
-    passed: bool
-    cost_usd: float | None = None
-    judge: float | None = None
-
-
-Outcomes = Mapping[Cell, Sequence[Outcome]]
-"""Each cell's outcomes, in the order in which their trials started."""
+from canaryone.model.outcomes import Cell, Interval, MetricName, Rate, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,24 +21,6 @@ class Policy:
 
 
 DEFAULT_POLICY = Policy()
-
-
-@dataclass(frozen=True, slots=True)
-class Interval:
-    """An estimate and its limits, all finite. Those in a result are two-sided 95% limits."""
-
-    estimate: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True, slots=True)
-class Rate:
-    """A pass rate. A lane's interval weighs tasks equally, so its estimate need not be passes ÷ runs."""
-
-    passes: int
-    runs: int
-    interval: Interval | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,15 +55,3 @@ class DetectableDrops:
 
     cells: dict[Cell, float | None]
     lanes: dict[str, float | None]
-
-
-@dataclass(frozen=True, slots=True)
-class Figures:
-    """A lane's or a cell's headline numbers. Tasks weigh equally, and unknown is None."""
-
-    pass_rate: Rate
-    usd_per_trial: float | None
-    usd_per_pass: float | None
-    judge: float | None
-    weighted_usd_per_pass: float | None
-    weighted_interval: Interval | None

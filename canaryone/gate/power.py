@@ -6,10 +6,11 @@ from random import Random
 from statistics import fmean
 from typing import Literal
 
-from canaryone.gate.model import DEFAULT_POLICY, Cell, Outcome, Outcomes, Policy, Rate
+from canaryone.gate.model import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import likely_rates, shown_rate, summarise
 from canaryone.gate.simulation import play, record
 from canaryone.gate.standing import by_lane
+from canaryone.model.outcomes import Cell, Outcome, Outcomes, Rate
 
 _FEWEST_PLAYS, _MOST_PLAYS = 10, 200
 _CELL_PLAYS = 1600

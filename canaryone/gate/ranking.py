@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import covariance, fmean
 
 from canaryone.gate.intervals import SHOWN_LEVEL, LogEstimate, add_variances, difference, exp, log, student
-from canaryone.gate.model import Figures, Interval, Outcome
 from canaryone.gate.sample import JUDGE_FLOOR, shown_rate, summarise
+from canaryone.model.outcomes import Figures, Interval, Outcome
 
 _TaskOutcomes = Sequence[Outcome]
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from canaryone.gate.compare import Contrast, Rates
 from canaryone.gate.intervals import SHOWN_LEVEL, student, z_score
-from canaryone.gate.model import MetricName, Policy
+from canaryone.gate.model import Policy
+from canaryone.model.outcomes import MetricName
 
 FEWEST_ROUNDS = 2
 MOST_ROUNDS = 10

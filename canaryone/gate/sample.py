@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from canaryone.gate.intervals import SHOWN_LEVEL, Proportion, wilson, z_score
-from canaryone.gate.model import Cell, Outcome, Rate
+from canaryone.model.outcomes import Cell, Outcome, Rate
 
 CACHED_CELLS = 1 << 14
 """`decide` is called after every trial, when all cells but one are as they were."""

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from random import Random
 
 from canaryone.gate.decision import decide
-from canaryone.gate.model import DEFAULT_POLICY, Cell, Decision, Outcome, Outcomes, Policy
+from canaryone.gate.model import DEFAULT_POLICY, Decision, Policy
+from canaryone.model.outcomes import Cell, Outcome, Outcomes
 
 SimulatedCell = Callable[[Random], Outcome]
 SimulatedSuite = Mapping[Cell, SimulatedCell]

@@ -13,9 +13,10 @@ from functools import cached_property
 from canaryone.gate.cell import assess_cell, bounds_for, compare_cell
 from canaryone.gate.compare import ExpectedPasses, Pair, pool_rates
 from canaryone.gate.lane import assess_pool
-from canaryone.gate.model import Cell, MetricName, Outcomes, Policy, Verdict
+from canaryone.gate.model import Policy
 from canaryone.gate.rules import Rules, SuiteSize, rules_for
 from canaryone.gate.sample import summarise
+from canaryone.model.outcomes import Cell, MetricName, Outcomes, Verdict
 
 Ruling = tuple[Verdict, MetricName | None]
 

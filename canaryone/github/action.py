@@ -14,14 +14,13 @@ from typing import Any, Literal
 
 import click
 
+from canaryone import words
 from canaryone.config import suite as config
 from canaryone.errors import CanaryError, Exit, UsageError
 from canaryone.github.event import pull_request
 from canaryone.github.inputs import Inputs
 from canaryone.github.publish import notice_without_run, publication_of, publish
-from canaryone.record import Record
-from canaryone.report import words
-from canaryone.report.result import load_result
+from canaryone.model.base import Record
 from canaryone.runner.planning.options import Options
 from canaryone.store.run_folder import RunFolder
 
@@ -90,7 +89,7 @@ def gate() -> None:
 def publish_state() -> None:
     state = GateStepResult.model_validate_json(Path(os.environ["STATE"]).read_bytes())
     if state.run_dir:
-        notice = publication_of(load_result(RunFolder(Path(state.run_dir))))
+        notice = publication_of(RunFolder(Path(state.run_dir)).read_result())
     else:
         level: Literal["error", "warning"] = "error" if state.exit_code else "warning"
         notice = notice_without_run(state.config, _TITLES[state.verdict], state.problem, level)
@@ -145,7 +144,7 @@ def _test(inputs: Inputs) -> GateStepResult:
 def _run_outputs(run: RunFolder, inputs: Inputs, scratch: Path) -> dict[str, object]:
     from canaryone.report.terminal import print_result
 
-    result = load_result(run)
+    result = run.read_result()
     print_result(result)
     # Copied out of `.canaryone/`, since uploads skip hidden folders and take their name from the file.
     if inputs.shard:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
 
-from canaryone.report import findings, words
-from canaryone.report.result import CellResult, Result
+from canaryone import words
+from canaryone.model.result import CellResult, Result
+from canaryone.report import findings
 
 Level = Literal["error", "warning", "notice"]
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 from pydantic import TypeAdapter, ValidationError
 
-from canaryone.record import Record
+from canaryone.model.base import Record
 
 MAX_BYTES = 65_536
 _TIMEOUT_S = 20

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from canaryone.errors import CannotRun
-from canaryone.record import Record
+from canaryone.model.base import Record
 from canaryone.runner.planning.ancestry import parents
 from canaryone.workspace.checkout import Checkout
 

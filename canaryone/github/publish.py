@@ -14,8 +14,8 @@ from canaryone.errors import CannotRun
 from canaryone.github import annotations, comments
 from canaryone.github.annotations import Annotation, Level
 from canaryone.github.event import ACCEPT_LABEL, pull_request
+from canaryone.model.result import Result
 from canaryone.report.markdown import prose, render_markdown
-from canaryone.report.result import Result
 
 _SUMMARY_BYTES = 1 << 20
 # For the marker and the footer.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from canaryone.judge.transcript import Thread, Transcript, Turn
+from canaryone.model.transcript import Thread, Transcript, Turn
 from canaryone.wire.model import Json
 
 RUBRIC_VERSION = 1

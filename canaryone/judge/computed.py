@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from canaryone.judge.score import FULL_POINTS, ScorePart
-from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
+from canaryone.model.transcript import Thread, ToolUse, Transcript, Turn
+from canaryone.model.trial import FULL_POINTS, ScorePart
 
 _FOR_NO_REPEATS = 15
 _FOR_PACE = FULL_POINTS - _FOR_NO_REPEATS

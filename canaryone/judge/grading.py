@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from canaryone.judge import computed
 from canaryone.judge.briefing import JudgeInput, judge_messages
 from canaryone.judge.opinion import UnusableOpinion, read_opinion
-from canaryone.judge.score import Score, ScorePart
+from canaryone.model.trial import Score, ScorePart
 from canaryone.wire.model import Json, Reply
 
 ATTEMPTS = 3

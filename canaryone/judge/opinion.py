@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from canaryone.judge.score import FULL_POINTS, ScorePart
+from canaryone.model.trial import FULL_POINTS, ScorePart
 
 # The scores come last, and this bounds the search through a runaway reply.
 _SEARCHED = 20_000

@@ -6,25 +6,26 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from canaryone import words
 from canaryone.agents import driver_for
 from canaryone.config.keys import Keys
 from canaryone.config.suite import Suite, load
 from canaryone.errors import CanaryError, CannotRun, Exit
+from canaryone.model.snapshot import cells_of
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.task_routing import check_routing
 from canaryone.providers import routes
 from canaryone.providers.target import Target
-from canaryone.report import words
 from canaryone.runner.interrupts import run_interruptibly
 from canaryone.runner.planning.environment import child_variables
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.planning.selection import listed
 from canaryone.runner.preflight import check_lanes
 from canaryone.runner.rig import check_workspaces
-from canaryone.store.snapshot_files import cells_of, read_snapshots
+from canaryone.store.snapshot_files import read_snapshots
+from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.git import git
 
@@ -133,6 +134,8 @@ def _snapshot(suite: Suite) -> Iterator[Diagnosis]:
         yield _failed("snapshot", error)
         return
     if missing := [cell for cell in suite.cells if cell not in recorded]:
-        yield Diagnosis("snapshot", "warn", f"No baseline for {listed(missing, 3)}. Run `canaryone record`.")
+        yield Diagnosis(
+            "snapshot", "warn", f"No baseline for {cell_list(missing, 3)}. Run `canaryone record`."
+        )
     else:
         yield Diagnosis("snapshot", "ok", f"{words.count(len(suite.cells), 'cell')} recorded")

@@ -7,7 +7,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from canaryone import words
+from canaryone.atomic import write_atomically
 from canaryone.config.keys import MASK, Keys, Masker
+from canaryone.cost.meter import Meter
 from canaryone.errors import CannotRun, UsageError
 from canaryone.onboard.draft import Draft, DraftTask
 from canaryone.onboard.lanes import LaneChoice, named
@@ -15,10 +18,7 @@ from canaryone.onboard.scan.context import modules_behind
 from canaryone.onboard.scan.findings import Scan
 from canaryone.providers import routes
 from canaryone.proxy.lane import LaneProxy
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.traffic import TrafficLog
-from canaryone.report import words
-from canaryone.store.atomic import write_atomically
 from canaryone.store.run_folder import STATE_FOLDER, state_folder
 
 MOST_TESTS = 50

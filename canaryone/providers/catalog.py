@@ -2,9 +2,7 @@
 
 import contextlib
 import hashlib
-import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +14,7 @@ from urllib.parse import quote
 import orjson
 import platformdirs
 
+from canaryone.atomic import write_atomically
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
 from canaryone.errors import CannotRun
@@ -82,7 +81,7 @@ def update(target: Target, model: str | None = None, force: bool = False) -> str
     if target.provider.name == "bedrock":
         urls.append(target.catalog_url("/inference-profiles?maxResults=1000"))
     try:
-        _save(path, orjson.dumps([fetch(target, url) for url in urls]))
+        write_atomically(path, orjson.dumps([fetch(target, url) for url in urls]))
     except CannotRun as error:
         return str(error)
     except OSError as error:
@@ -122,14 +121,6 @@ def _cache_file(lane: Lane, model: str | None) -> Path:
     return (
         platformdirs.user_cache_path("canaryone") / "catalogs" / f"{provider_of(lane)[0].name}-{digest}.json"
     )
-
-
-def _save(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(data)
-    Path(name).replace(path)
 
 
 def _searchable(keys: Keys, lanes: Iterable[Lane]) -> list[Target]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from canaryone.config.lanes import Price
+from canaryone.model.usage import Price
 from canaryone.providers.table import Provider
 from canaryone.wire.model import Json
 

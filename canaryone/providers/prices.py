@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
+from canaryone.cost.billing import Tariff
 from canaryone.errors import CanaryError
 from canaryone.providers import catalog
 from canaryone.providers.routes import provider_of
 from canaryone.providers.table import PROVIDERS
 from canaryone.providers.target import Target
-from canaryone.providers.tariff import Tariff, published
+from canaryone.providers.tariff import published
 
 
 def tariff_for(lane: Lane, model: str | None) -> Tariff | None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from canaryone.config.keys import Masker
-from canaryone.proxy.call import Call
-from canaryone.proxy.meter import Meter
+from canaryone.cost.meter import Meter
+from canaryone.model.call import Call
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.wire.memory import Memory
 from canaryone.wire.model import Failure, Reasoning, Reply

@@ -13,20 +13,21 @@ from urllib.parse import quote
 
 import aiohttp
 
+from canaryone.cost.billing import Tariff, bill
+from canaryone.cost.budget import Reservation, WorstCase
 from canaryone.errors import BudgetSpent
+from canaryone.model.call import Call, Fault
+from canaryone.model.usage import Usage
 from canaryone.providers.faults import cause_of, worth_retrying
 from canaryone.providers.table import CHAT
-from canaryone.providers.tariff import Tariff
 from canaryone.proxy import retry
 from canaryone.proxy.account import TrialTraffic
-from canaryone.proxy.billing import HUNG_UP, ask_for_the_bill, bill, describe, reached_cap
-from canaryone.proxy.budget import Reservation, WorstCase
-from canaryone.proxy.call import Call, Fault
+from canaryone.proxy.billing import ask_for_the_bill, describe, reached_cap
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.patience import IdleTimeout
 from canaryone.proxy.reading import ReadState, is_keep_alive, read_reply, release_connection
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
-from canaryone.wire.model import Failure, Reply, Usage, WireError
+from canaryone.wire.model import HUNG_UP, Failure, Reply, WireError
 
 GRACE_S = 2.0
 """How long a reply is still read for its usage after the client has gone."""

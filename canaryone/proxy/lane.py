@@ -9,11 +9,11 @@ import orjson
 
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
+from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
 from canaryone.providers.table import CHAT, MESSAGES
 from canaryone.providers.target import Target
 from canaryone.proxy.account import TrialTraffic
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.preflight import preflight
 from canaryone.proxy.server import Access, LaneServer

@@ -7,6 +7,7 @@ from time import monotonic
 import orjson
 
 from canaryone.errors import CannotRun
+from canaryone.model.usage import Usage
 from canaryone.providers.fields import RequestFields
 from canaryone.providers.quirks import mend_history, pin_host
 from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
@@ -19,17 +20,7 @@ from canaryone.proxy.survey import request_traits
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
 from canaryone.wire.estimate import estimate_input, estimate_output
-from canaryone.wire.model import (
-    Event,
-    Failure,
-    Json,
-    ProtocolName,
-    Reasoning,
-    Reply,
-    Request,
-    Usage,
-    WireError,
-)
+from canaryone.wire.model import Event, Failure, Json, ProtocolName, Reasoning, Reply, Request, WireError
 
 UNCAPPED_OUTPUT = 128_000
 """The worst case of a call that names no cap."""

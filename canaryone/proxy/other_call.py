@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import orjson
 
+from canaryone.cost.billing import Tariff
 from canaryone.errors import BudgetSpent
+from canaryone.model.usage import Usage
 from canaryone.providers.table import CHAT, MESSAGES
-from canaryone.providers.tariff import Tariff
 from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.flight import CUT_SHORT, CallRefused, UpstreamCall
@@ -16,7 +17,7 @@ from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
 from canaryone.proxy.reading import ReadState
 from canaryone.proxy.upstream import Outbound, Upstream
 from canaryone.wire.codec import decode_reply
-from canaryone.wire.model import Failure, Json, ProtocolName, Reply, Usage
+from canaryone.wire.model import Failure, Json, ProtocolName, Reply
 
 _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([ -~]{1,200})\r\n')
 _NO_OUTPUT = ("/embeddings", "/rerank")

@@ -9,10 +9,10 @@ from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.table import CHAT
 from canaryone.providers.target import Target
 from canaryone.proxy.account import TrialTraffic
-from canaryone.proxy.billing import HUNG_UP
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.codec import decode_reply
+from canaryone.wire.model import HUNG_UP
 
 LIMIT_S = 5.0
 # Some hosts reject a cap under 16, and reasoning models can fail on a small one.

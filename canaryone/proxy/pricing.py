@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from canaryone.config.lanes import Lane, Price
+from canaryone.config.lanes import Lane
+from canaryone.cost.billing import Tariff, repriced
+from canaryone.cost.spend import PriceList
+from canaryone.model.call import Call
+from canaryone.model.usage import Price
 from canaryone.providers.prices import tariff_for
-from canaryone.providers.tariff import Tariff
-from canaryone.proxy.call import Call
-from canaryone.wire.model import Usage
 
 _PERIOD_S = 1800
 """Some providers charge less at night, so a price is looked up again each half hour."""
@@ -22,22 +23,13 @@ def list_price(lane: Lane, model: str | None, folder: Path) -> Price | None:
     return tariff.price if tariff else None
 
 
+def price_list(lane: Lane, folder: Path) -> PriceList:
+    return cache(partial(list_price, lane, folder=folder))
+
+
 def repricer(lane: Lane, folder: Path) -> Callable[[Call], Call]:
-    """Gives a lane's calls today's price, looking each model up once. The provider's own figure stays."""
-    tariff_of = cache(lambda model: _tariff(lane, model, folder))
-
-    def repriced(call: Call) -> Call:
-        if (
-            call.cost_source == "provider"
-            or call.input_tokens is None
-            or not (tariff := tariff_of(call.sent_model))
-        ):
-            return call
-        cached = call.cache_read_tokens, call.cache_write_tokens, call.cache_write_1h_tokens
-        usd = tariff.usd(Usage(call.input_tokens, *cached, call.output_tokens))
-        return call.model_copy(update={"cost_usd": usd, "cost_source": tariff.source})
-
-    return repriced
+    """Gives a lane's calls today's price, looking each model up once."""
+    return partial(repriced, tariff_of=cache(lambda model: _tariff(lane, model, folder)))
 
 
 def _tariff(lane: Lane, model: str | None, folder: Path) -> Tariff | None:

@@ -13,10 +13,10 @@ from urllib.parse import unquote
 import orjson
 from aiohttp import web
 
+from canaryone.model.call import Call, Fault
 from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, PATHS
 from canaryone.proxy import unbilled
 from canaryone.proxy.account import TrialTraffic
-from canaryone.proxy.call import Call, Fault
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.flight import UpstreamCall
 from canaryone.proxy.model_call import ModelCall

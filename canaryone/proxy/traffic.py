@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from canaryone.config.keys import Masker
-from canaryone.proxy.call import Call
+from canaryone.model.call import Call
 from canaryone.wire.model import Json, ProtocolName, Reply
 
 _GATHER_S = 0.02

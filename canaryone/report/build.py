@@ -1,20 +1,20 @@
 """From what a run stored to its result, and from that to the files of its report."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from itertools import product
 
+from canaryone.atomic import write_atomically
+from canaryone.cost.spend import run_spending
 from canaryone.errors import Exit
-from canaryone.proxy.call import Call
+from canaryone.model.result import Result, TrialResult
+from canaryone.model.run import Conclusion, Manifest
+from canaryone.model.trial import Trial
 from canaryone.report import caveats
 from canaryone.report.headline import sum_up
 from canaryone.report.ranking import best_first, rank, route_gaps
-from canaryone.report.result import Result, Spending, TrialResult, render_json
 from canaryone.report.summaries import SummaryBuilder
-from canaryone.store.atomic import write_atomically
-from canaryone.store.manifest import Conclusion, Manifest
-from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
-from canaryone.store.sums import whole_sum
 
 
 def build_result(
@@ -44,7 +44,7 @@ def build_result(
         warnings=[],
         notes=[],
         written=conclusion.written,
-        spend=_spending(manifest, trials, conclusion),
+        spend=run_spending(manifest, trials, conclusion),
         judge=manifest.judge,
         ranking=None if manifest.shard else rank(lanes),
         families=route_gaps(lanes),
@@ -108,26 +108,7 @@ def _trial_result(trial: Trial) -> TrialResult:
     )
 
 
-def _spending(manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion) -> Spending:
-    working = [cost for trial in trials for cost in _trial_costs(trial, manifest.lanes[trial.lane].native)]
-    judging = [cost for trial in trials for cost in _call_costs(trial.judge_calls)]
-    blaming = [conclusion.blame.cost_usd] if conclusion.blame else []
-    everything = [*working, *judging, *blaming, conclusion.other_cost_usd]
-    return Spending(
-        total_usd=whole_sum(everything),
-        known_usd=sum(cost or 0 for cost in everything),
-        trials_usd=whole_sum(working),
-        judge_usd=whole_sum(judging),
-        blame_usd=whole_sum(blaming),
-        other_usd=conclusion.other_cost_usd,
-        budget_usd=manifest.budget_usd,
-    )
-
-
-def _trial_costs(trial: Trial, native: bool) -> list[float | None]:
-    return [trial.spend.cost_usd] if native or trial.spend.cost_usd is not None else _call_costs(trial.calls)
-
-
-def _call_costs(calls: Iterable[Call]) -> list[float | None]:
-    """A call that failed before it used a token has no cost, rather than an unknown one."""
-    return [c.cost_usd for c in calls if c.cost_usd or c.input_tokens or c.output_tokens or not c.error]
+def render_json(result: Result) -> str:
+    # These escapes read back as the same text, but no terminal or job log acts on them.
+    active = r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]|#(?=#\[)"
+    return re.sub(active, lambda found: f"\\u{ord(found[0]):04x}", result.model_dump_json(indent=2))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from canaryone.judge.score import WARN_BELOW
-from canaryone.report import words
-from canaryone.report.result import LaneResult, Result, Tally
+from canaryone import words
+from canaryone.model.result import LaneResult, Result, Tally
+from canaryone.model.trial import WARN_BELOW
 from canaryone.report.traffic import tally
 
 LONGEST_QUOTE = 240

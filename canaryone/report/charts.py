@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from canaryone.report import words
+from canaryone import words
+from canaryone.model.result import LaneResult, Result
+from canaryone.model.run import HistoryPoint
 from canaryone.report.ranking import quality
-from canaryone.report.result import LaneResult, Result
-from canaryone.store.manifest import HistoryPoint
 
 PLOT_HEIGHT = 300
 NARROWEST_LABELLED = 720

@@ -12,10 +12,10 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from canaryone.judge.transcript import Transcript, Turn
-from canaryone.proxy.call import Call
-from canaryone.report import words
-from canaryone.store.records import Trial
+from canaryone import words
+from canaryone.model.call import Call
+from canaryone.model.transcript import Transcript, Turn
+from canaryone.model.trial import Trial
 from canaryone.store.run_folder import RunFolder
 
 PAGE_TEXT = 8_000_000

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from canaryone.report import words
+from canaryone import words
+from canaryone.model.result import CellResult, LaneResult, Result, Summary, Tally
+from canaryone.model.run import Blame, Comparison
 from canaryone.report.headline import flagged, subject
-from canaryone.report.result import CellResult, LaneResult, Result, Summary, Tally
 from canaryone.report.summaries import severity
-from canaryone.store.manifest import Blame, Comparison
 
 MOST_APART = 4
 """With more cells than this that did not always pass, they are summed up by lane."""

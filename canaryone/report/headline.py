@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from canaryone import words
 from canaryone.errors import Exit
 from canaryone.gate import Policy
-from canaryone.report import words
-from canaryone.report.result import CellResult, LaneResult, Result, RunVerdict
+from canaryone.model.result import CellResult, LaneResult, Result, RunVerdict
 
 
 def sum_up(result: Result) -> tuple[RunVerdict, str]:

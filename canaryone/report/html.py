@@ -12,12 +12,12 @@ import orjson
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from canaryone import __version__
-from canaryone.report import charts, findings, ranking, tables, words
+from canaryone import __version__, words
+from canaryone.model.result import CellResult, Result, TrialResult
+from canaryone.model.trial import Trial
+from canaryone.report import charts, findings, ranking, tables
 from canaryone.report.details import trial_details
-from canaryone.report.result import CellResult, Result, TrialResult
 from canaryone.report.summaries import severity
-from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
 TEMPLATES = Path(__file__).with_name("templates")

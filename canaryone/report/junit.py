@@ -3,9 +3,10 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from canaryone.report import findings, words
+from canaryone import words
+from canaryone.model.result import CellResult, LaneResult, Result
+from canaryone.report import findings
 from canaryone.report.headline import flagged
-from canaryone.report.result import CellResult, LaneResult, Result
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from canaryone.report import words
+from canaryone import words
 from canaryone.report.tables import Row, Table
 
 LONGEST_ENTRY = 80

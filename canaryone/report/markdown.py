@@ -7,8 +7,9 @@ where GitHub makes no mention, link, emoji or HTML of it.
 import re
 from collections.abc import Iterator, Sequence
 
-from canaryone.report import findings, tables, words
-from canaryone.report.result import Result
+from canaryone import words
+from canaryone.model.result import Result
+from canaryone.report import findings, tables
 from canaryone.report.tables import SIGNS, Table
 
 MOST_ROWS = 30

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import click
 import orjson
 
+from canaryone import words
 from canaryone.providers.catalog import SearchResult
 from canaryone.providers.listing import Offer
-from canaryone.report import words
 from canaryone.report.tables import Column, Row, Table
 from canaryone.report.terminal import print_table
 

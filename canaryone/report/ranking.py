@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from canaryone.gate import Figures, really_cheaper
-from canaryone.report import words
-from canaryone.report.result import LaneResult, Ranking, RouteGap
+from canaryone import words
+from canaryone.gate import really_cheaper
+from canaryone.model.outcomes import Figures
+from canaryone.model.result import LaneResult, Ranking, RouteGap
 
 
 def best_first(lanes: Sequence[LaneResult]) -> list[LaneResult]:

@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from canaryone.gate import Cell, Figures, figures
-from canaryone.record import Record
-from canaryone.report import words
+from canaryone import words
+from canaryone.gate import figures
+from canaryone.model.base import Record
+from canaryone.model.outcomes import Cell, Figures
+from canaryone.model.run import HistoryPoint
+from canaryone.model.snapshot import RecordedCell
 from canaryone.report.tables import Column, Row, Table
 from canaryone.store.difference import CellChange, CellDifference
-from canaryone.store.manifest import HistoryPoint
-from canaryone.store.snapshot import RecordedCell
 
 _BADGE_COLOURS = ((0.9, "brightgreen"), (0.75, "yellow"), (0.5, "orange"), (0, "red"))
 

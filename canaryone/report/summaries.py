@@ -6,11 +6,12 @@ from itertools import product
 from statistics import fmean
 from typing import Any
 
-from canaryone.gate import Cell, Outcome, Verdict, figures
-from canaryone.report.result import CellResult, LaneResult, Summary
+from canaryone.gate import figures
+from canaryone.model.outcomes import Cell, Verdict
+from canaryone.model.result import CellResult, LaneResult, Summary
+from canaryone.model.run import Comparison, Conclusion, Manifest
+from canaryone.model.trial import Trial, outcome
 from canaryone.report.traffic import summarise_traffic, tally
-from canaryone.store.manifest import Comparison, Conclusion, Manifest
-from canaryone.store.records import Trial
 
 TrialsByTask = Mapping[str, Sequence[Trial]]
 
@@ -72,7 +73,7 @@ class SummaryBuilder:
 
     def _summary(self, task: str | None, lane: str, by_task: TrialsByTask) -> dict[str, Any]:
         trials = _flatten(by_task)
-        found = figures({name: [*map(_outcome, _counted(its))] for name, its in by_task.items()})
+        found = figures({name: [*map(outcome, _counted(its))] for name, its in by_task.items()})
         comparison = self._comparisons.get((task, lane)) if self._compared else None
         return {
             "lane": lane,
@@ -110,10 +111,6 @@ def _flatten(by_task: TrialsByTask) -> list[Trial]:
 
 def _counted(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.status != "error"]
-
-
-def _outcome(trial: Trial) -> Outcome:
-    return Outcome(trial.status == "pass", trial.spend.cost_usd, trial.judge)
 
 
 def _tokens_per_trial(by_task: TrialsByTask) -> float | None:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from canaryone.judge.score import WARN_BELOW
-from canaryone.report import words
-from canaryone.report.result import CellResult, LaneResult, Percentiles, Result, Summary, Traffic
+from canaryone import words
+from canaryone.model.result import CellResult, LaneResult, Percentiles, Result, Summary, Traffic
+from canaryone.model.trial import WARN_BELOW
 from canaryone.report.summaries import severity
 
 SIGNS = {"pass": "✓", "done": "●", "warn": "⚠", "fail": "✗", "flaky": "~", "incomplete": "?", "error": "!"}

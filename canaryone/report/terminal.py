@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from canaryone.report import findings, tables, words
+from canaryone import words
+from canaryone.model.result import Result
+from canaryone.report import findings, tables
 from canaryone.report.layout import COLOURS, table_lines, wrap
-from canaryone.report.result import Result
 from canaryone.report.tables import SIGNS, Table
 from canaryone.store.run_folder import RunFolder
 

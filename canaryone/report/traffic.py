@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import quantiles
 
-from canaryone.proxy.call import Call
-from canaryone.report.result import Percentiles, Tally, Traffic
-from canaryone.store.records import Trial
-from canaryone.store.sums import known_sum
+from canaryone.cost.spend import known_sum
+from canaryone.model.call import Call
+from canaryone.model.result import Percentiles, Tally, Traffic
+from canaryone.model.trial import Trial
 
 
 def tally(texts: Iterable[str | None]) -> list[Tally]:

@@ -1,7 +1,7 @@
 """How a run tells a display what is happening."""
 
-from canaryone.gate import Cell
-from canaryone.store.records import Trial
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import Trial
 
 
 class Observer:

@@ -8,10 +8,10 @@ from pathlib import Path
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite
+from canaryone.cost.meter import Meter
 from canaryone.errors import CanaryError
 from canaryone.providers import routes
 from canaryone.proxy.lane import LaneProxy
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.runner.rig import RunResources
 

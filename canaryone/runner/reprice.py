@@ -6,11 +6,11 @@ from functools import partial
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite
+from canaryone.cost.spend import metered_spend
+from canaryone.model.run import LaneInfo
 from canaryone.providers import prices, routes
 from canaryone.proxy.pricing import list_price, repricer
-from canaryone.runner.trial.spend import metered_spend
 from canaryone.store.database import Database
-from canaryone.store.manifest import LaneInfo
 from canaryone.store.run_folder import RunFolder
 
 

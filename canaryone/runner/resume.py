@@ -9,12 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from canaryone.atomic import write_atomically
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
+from canaryone.model.run import Manifest
 from canaryone.runner.planning.identity import differences
 from canaryone.runner.planning.plan import Plan
-from canaryone.store.atomic import write_atomically
-from canaryone.store.manifest import Manifest
 from canaryone.store.run_folder import RunFolder, state_folder, stored_runs
 from canaryone.workspace.layout import Layout
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+from canaryone.cost.budget import Budgets
+from canaryone.cost.meter import Meter
+from canaryone.cost.spend import PriceList
 from canaryone.proxy.lane import LaneProxy
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.pricing import list_price
 from canaryone.proxy.traffic import TrafficLog
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.scheduling.budgets import Budgets
 from canaryone.runner.trial.slots import WorktreePool
-from canaryone.runner.trial.spend import PriceList
 from canaryone.store.run_folder import RunFolder
 
 JUDGE = "the judge"

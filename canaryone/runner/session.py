@@ -5,9 +5,13 @@ import errno
 import tempfile
 from contextlib import closing, suppress
 
+from canaryone.cost.spend import usd_outside
 from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
+from canaryone.model.result import Result
+from canaryone.model.run import Conclusion, Manifest
+from canaryone.model.trial import CountedTrials
+from canaryone.proxy.traffic import logged_calls
 from canaryone.report.build import build_result, write_report
-from canaryone.report.result import Result
 from canaryone.runner import preflight
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.identity import manifest_for
@@ -15,17 +19,14 @@ from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.shards import adopt, find_shards, share_of
 from canaryone.runner.resume import holding, printed_to, run_to_resume
 from canaryone.runner.rig import RunResources, open_resources, workspaces_for
-from canaryone.runner.scheduling.budgets import Budgets
 from canaryone.runner.scheduling.demand import FixedRequests, GateRequests
 from canaryone.runner.scheduling.executor import TrialExecutor
-from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.scheduler import Scheduler
 from canaryone.runner.trial.attempt import passes_untouched
 from canaryone.runner.trial.slots import WorktreePool
 from canaryone.runner.verdict.blame import blame
 from canaryone.runner.verdict.conclude import RunState, conclude
 from canaryone.store.database import Database
-from canaryone.store.manifest import Conclusion, Manifest
 from canaryone.store.run_folder import RunFolder
 
 
@@ -67,7 +68,7 @@ class _Session:
         self.plan, self.run, self.manifest = plan, run, manifest
         self.database, self.observer = database, observer
         self.share = share_of(plan)
-        self.budgets = Budgets(plan, self.share)
+        self.budgets = self.share.budgets(plan)
         self.course = RunState()
 
     async def execute(self, workspaces: WorktreePool) -> Result:
@@ -89,12 +90,7 @@ class _Session:
             self._stopped(group.exceptions[0])
         trials = self.run.trials()
         conclusion = conclude(self.plan, self.share, CountedTrials(trials), self.course)
-        in_trials = sum(
-            (trial.spend.cost_usd or sum(call.cost_usd or 0 for call in trial.calls))
-            + sum(call.cost_usd or 0 for call in trial.judge_calls)
-            for trial in trials
-        )
-        conclusion.other_cost_usd = max(0, round(self.budgets.run.spent_usd - in_trials, 9))
+        conclusion.other_cost_usd = usd_outside(trials, self.budgets.run.spent_usd)
         if self.plan.options.blame and conclusion.exit_code == Exit.REGRESSION:
             conclusion.blame = await blame(self.plan, self.run, conclusion, self.budgets, self.observer)
         return self._finish(conclusion)
@@ -103,7 +99,7 @@ class _Session:
         self.run.conclusion_file.unlink(missing_ok=True)
         self.run.save(self.manifest)
         self.earlier = self.run.trials()
-        self.budgets.charge_earlier_work(self.run, self.earlier)
+        self.budgets.charge_earlier_work(logged_calls(self.run.traffic), self.earlier)
         self.database.store_run(self.manifest)
         self.database.store_trials(self.manifest.run_id, self.earlier)
         self.observer.restored(self.earlier)

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from canaryone.config import yaml_tree
-from canaryone.config.fields import AnyText, Duration, FilledText, OneOrMore, Params, Section
-from canaryone.config.lanes import Price
+from canaryone.config.fields import AnyText, Duration, FilledText, OneOrMore, Params
 from canaryone.config.validation import NestedError, validate
+from canaryone.model.base import Section
+from canaryone.model.usage import Price
 
 Phrases = Annotated[list[FilledText], OneOrMore]
 WholeNumber = Annotated[int, Field(ge=0, le=10**9)]

@@ -7,20 +7,11 @@ from itertools import groupby
 
 import orjson
 
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 from canaryone.sim.rules import Conditions, Rule, RuleFile
 from canaryone.wire.estimate import estimate_input, estimate_output
-from canaryone.wire.model import (
-    Event,
-    Reasoning,
-    Reply,
-    Request,
-    Role,
-    Stop,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-)
+from canaryone.wire.model import Event, Reasoning, Reply, Request, Role, Text, ToolCall, ToolResult
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from canaryone.errors import CannotRun, UsageError
-from canaryone.proxy.call import Call
-from canaryone.store.manifest import Conclusion, Manifest
-from canaryone.store.records import Trial
+from canaryone.model.call import Call
+from canaryone.model.run import Conclusion, Manifest
+from canaryone.model.trial import Trial
 from canaryone.store.run_folder import state_folder
 
 VERSION = 1

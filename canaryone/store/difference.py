@@ -6,12 +6,12 @@ from typing import Literal
 
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
-from canaryone.gate import Cell, Figures, Interval, Policy, decide, figures, really_cheaper
-from canaryone.record import Record
-from canaryone.store.changes import changes_between
-from canaryone.store.manifest import Change
-from canaryone.store.snapshot import RecordedCell
-from canaryone.store.snapshot_files import cells_of, decode_files
+from canaryone.gate import Policy, decide, figures, really_cheaper
+from canaryone.model.base import Record
+from canaryone.model.fingerprint import Change, changes_between
+from canaryone.model.outcomes import Cell, Figures, Interval
+from canaryone.model.snapshot import RecordedCell, cells_of
+from canaryone.store.snapshot_files import decode_files
 from canaryone.workspace.checkout import Checkout
 
 CellChange = Literal["worse", "dearer", "removed", "added", "better", "cheaper", "within noise", "unchanged"]
@@ -59,8 +59,8 @@ def difference(
 
 
 def _compared(cell: Cell, before: RecordedCell | None, after: RecordedCell | None) -> CellDifference:
-    old, new = (figures({cell[0]: side.outcomes()}) if side else None for side in (before, after))
-    found = CellDifference(task=cell[0], lane=cell[1], state="within noise", before=old, after=new)
+    old, new = (figures({cell.task: side.outcomes()}) if side else None for side in (before, after))
+    found = CellDifference(task=cell.task, lane=cell.lane, state="within noise", before=old, after=new)
     if not (before and after and old and new):
         found.state = "added" if after else "removed"
         return found

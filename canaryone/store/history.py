@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
-from canaryone.gate import Figures, figures
-from canaryone.store.manifest import HistoryPoint
-from canaryone.store.snapshot import Snapshot
+from canaryone.gate import figures
+from canaryone.model.outcomes import Figures
+from canaryone.model.run import HistoryPoint
+from canaryone.model.snapshot import Snapshot
 from canaryone.store.snapshot_files import read_snapshots, read_snapshots_at
 from canaryone.workspace.checkout import Checkout
 

@@ -8,11 +8,12 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from canaryone.atomic import write_atomically
 from canaryone.errors import UsageError
-from canaryone.record import Record
-from canaryone.store.atomic import write_atomically
-from canaryone.store.manifest import VERSION, Conclusion, Manifest
-from canaryone.store.records import Trial
+from canaryone.model.base import Record
+from canaryone.model.result import Result
+from canaryone.model.run import VERSION, Conclusion, Manifest
+from canaryone.model.trial import Trial
 
 STATE_FOLDER = ".canaryone"
 
@@ -93,6 +94,9 @@ class RunFolder:
         """None while the run goes on, or if it was killed."""
         return _read(Conclusion, self.conclusion_file) if self.conclusion_file.exists() else None
 
+    def read_result(self) -> Result:
+        return _read(Result, self.result, f"Run `canaryone report {self.path.name}` to rebuild it.")
+
     def save(self, record: Manifest | Conclusion) -> None:
         path = self.manifest_file if isinstance(record, Manifest) else self.conclusion_file
         write_atomically(path, record.model_dump_json().encode())
@@ -116,11 +120,11 @@ class RunFolder:
         return sorted(trials.values(), key=lambda trial: (trial.cell, trial.index, trial.attempt))
 
 
-def _read(model: type[Stored], path: Path) -> Stored:
+def _read(model: type[Stored], path: Path, advice: str = "Name another run, or start a new one.") -> Stored:
     try:
         return model.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
-        raise UsageError(f"{path} is missing or damaged. Name another run, or start a new one.") from None
+        raise UsageError(f"{path} is missing or damaged. {advice}") from None
 
 
 def state_folder(config_folder: Path) -> Path:

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from canaryone.atomic import write_atomically
 from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
-from canaryone.gate import Cell
-from canaryone.store.atomic import write_atomically
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell, Snapshot, cells_of
 from canaryone.store.run_folder import state_folder
-from canaryone.store.snapshot import VERSION, RecordedCell, Snapshot, decode, encode
+from canaryone.store.snapshot import VERSION, decode, encode
 from canaryone.workspace.checkout import Checkout
 
 
@@ -41,12 +42,6 @@ def read_snapshots_at(checkout: Checkout, commit: str, suite: Suite) -> dict[str
         lane: decode(files[f"{lane}.json"], f"{os.path.relpath(snapshot_path(suite, lane))} at {commit[:8]}")
         for lane in suite.lanes
         if f"{lane}.json" in files
-    }
-
-
-def cells_of(snapshots: Mapping[str, Snapshot]) -> dict[Cell, RecordedCell]:
-    return {
-        (task, lane): cell for lane, snapshot in snapshots.items() for task, cell in snapshot.cells.items()
     }
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import orjson
 
+from canaryone.model.call import Stop
 from canaryone.wire.failures import read_failure
 from canaryone.wire.limits import MIB, TooLarge, check_content, check_event, check_stream
 from canaryone.wire.model import (
@@ -22,7 +23,6 @@ from canaryone.wire.model import (
     Reasoning,
     Refusal,
     Reply,
-    Stop,
     Text,
     ToolCall,
 )

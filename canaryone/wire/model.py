@@ -5,11 +5,15 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from canaryone.errors import UsageError
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 
 Json = dict[str, Any]
 ProtocolName = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
 Role = Literal["system", "user", "assistant"]
-Stop = Literal["complete", "length", "tool_use", "refusal", "error", "other"]
+
+HUNG_UP = "hung_up"
+"""The failure code of a reply that nobody waited for."""
 
 
 class WireError(UsageError):
@@ -133,18 +137,6 @@ class Request:
     def tool_for(self, call: ToolCall) -> Tool:
         """The tool that was called. A model may name one that does not exist."""
         return next((tool for tool in self.tools if tool.name == call.name), None) or Tool(call.name)
-
-
-@dataclass(slots=True)
-class Usage:
-    """Token counts. None means that the provider did not say."""
-
-    input: int | None = None  # Cache reads and writes included.
-    cache_read: int | None = None
-    cache_write: int | None = None
-    cache_write_1h: int | None = None  # The share of `cache_write` that is kept for an hour.
-    output: int | None = None  # Reasoning included.
-    reasoning: int | None = None
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from canaryone.workspace import SetupFailed
+from canaryone.errors import SetupFailed
 
 _PROBE = """
 import sys

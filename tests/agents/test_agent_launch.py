@@ -14,7 +14,7 @@ from support.briefs import brief, write_home
 from canaryone.agents import Launch, driver_for
 from canaryone.config.tasks import Agent
 from canaryone.errors import CannotRun
-from canaryone.providers.tokens import Tokens
+from canaryone.model.usage import Tokens
 
 CLAUDE, CODEX = driver_for(Agent(name="claude-code")), driver_for(Agent(name="codex"))
 PROXY = "http://127.0.0.1:1/t/x"

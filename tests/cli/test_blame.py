@@ -5,6 +5,7 @@ from support import shop
 from support.inprocess import run
 
 from canaryone.gate import Outcome, Policy
+from canaryone.model.outcomes import Cell
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
@@ -17,7 +18,7 @@ APP = """\
     assert "45" in client.chat("A refund?", system)
 """
 VAGUE = "Refunds are accepted within a month.\n"
-REFUND = ("refund", "main")
+REFUND = Cell("refund", "main")
 
 
 def blamed(project, observer=None, **options):

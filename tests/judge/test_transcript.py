@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from support.conversations import Conversation
 from support.wire import CLIENTS
 
-from canaryone.judge.transcript import Transcript, build_transcript
+from canaryone.judge.transcript import build_transcript
+from canaryone.model.transcript import Transcript
 from canaryone.wire.model import Image, Message, Reasoning, Reply, Text, ToolCall
 
 every_protocol = pytest.mark.parametrize("protocol", CLIENTS)

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from support.provider import error
 
 from canaryone.config.keys import Keys
-from canaryone.config.lanes import Lane, Price
+from canaryone.config.lanes import Lane
+from canaryone.model.usage import Price, Usage
 from canaryone.providers import prices
 from canaryone.providers.listing import read_hosts, read_models
 from canaryone.providers.table import PROVIDERS
 from canaryone.providers.tariff import published
-from canaryone.wire.model import Usage
 
 NO_KEYS = Keys({}, {}, {})
 

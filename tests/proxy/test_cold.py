@@ -1,9 +1,9 @@
 import pytest
 
-from canaryone.config.lanes import Price
-from canaryone.providers.tokens import Tokens
-from canaryone.proxy.call import Call
-from canaryone.proxy.cold import cold_tokens
+from canaryone.cost.billing import usd_at
+from canaryone.cost.spend import cold_tokens
+from canaryone.model.call import Call
+from canaryone.model.usage import Price, Tokens
 
 PRICE = Price(input=1, output=5, cache_read=0.1, cache_write=1.25)
 
@@ -49,7 +49,7 @@ def test_warm_and_cold_trials_come_to_the_same_tokens(model, cold, warm, tokens)
 def test_breaking_the_cache_within_a_trial_still_shows():
     working = cold_tokens(trial("m", (5000, 5000, 0), *[(5000, 5000, 0)] * 4))["m"]
     broken = cold_tokens(trial("m", *[(5000, 0, 0)] * 5))["m"]
-    assert broken.usd(PRICE) > 3 * working.usd(PRICE)
+    assert usd_at(PRICE, broken) > 3 * usd_at(PRICE, working)
 
 
 def test_parallel_calls_and_other_models_warm_nothing():

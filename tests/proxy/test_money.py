@@ -11,12 +11,12 @@ from support.proxy import HELLO, until
 from support.wire import CHAT, MESSAGES, PROVIDERS, RESPONSES, sse
 
 from canaryone.config.lanes import Lane
+from canaryone.cost.budget import Budget
+from canaryone.cost.spend import metered_spend
 from canaryone.errors import BudgetSpent
 from canaryone.providers.fields import RequestFields
 from canaryone.proxy import flight
-from canaryone.proxy.budget import Budget
 from canaryone.proxy.pricing import repricer
-from canaryone.runner.trial.spend import metered_spend
 
 TEXT = sse({"choices": [{"index": 0, "delta": {"content": "Some words"}}]})
 STOP = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})

@@ -8,7 +8,7 @@ from support.provider import CUT, Raw, ScriptedProvider, error
 from support.proxy import KEY, REQUESTS
 from support.wire import CHAT, MESSAGES
 
-from canaryone.proxy.budget import Budget
+from canaryone.cost.budget import Budget
 
 EMBED = {"model": "text-embedding-3-small", "input": "Hello"}
 VECTORS = {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 1000, "total_tokens": 1000}}

@@ -10,8 +10,9 @@ from support.provider import CUT, FOREVER, Raw, ScriptedProvider, after, error, 
 from support.proxy import until
 from support.wire import CHAT, CLIENTS, MESSAGES, read, sse
 
-from canaryone.proxy import meter, patience, preflight
-from canaryone.proxy.meter import Stopwatch
+from canaryone.cost import meter
+from canaryone.cost.meter import Stopwatch
+from canaryone.proxy import patience, preflight
 from canaryone.proxy.retry import Throttle, asked_delay
 from canaryone.wire.model import Failure
 
@@ -217,7 +218,7 @@ async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(star
     provider.default = mute
     trial = await start()
     asking = asyncio.create_task(trial.ask())
-    await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.account.opened_at) / 2)
+    await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.trial.opened_at) / 2)
     asking.cancel()
     call = await trial.only_call()
     assert (call.fault, "silent provider" in call.error) == ("provider", True)

@@ -11,7 +11,8 @@ from support.provider import CUT, Raw, error, says
 from support.proxy import HELLO, KEY
 from support.wire import CHAT, CLIENTS, CONVERSE, MESSAGES, PROVIDERS, RESPONSES, served
 
-from canaryone.wire.model import Reply, Text, ToolCall, Usage
+from canaryone.model.usage import Usage
+from canaryone.wire.model import Reply, Text, ToolCall
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 # Left to itself, each client would spend most of its test loading certificates.

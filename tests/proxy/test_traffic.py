@@ -6,7 +6,7 @@ from support.proxy import KEY, REQUESTS
 from support.wire import CHAT, MESSAGES
 
 from canaryone.config.keys import Masker
-from canaryone.proxy.call import Call
+from canaryone.model.call import Call
 from canaryone.proxy.traffic import TrafficLog, logged_calls
 from canaryone.wire.model import Reply, Text
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from support.runs import HOSTILE, StoredRun, call, hostile_run
 
-from canaryone.report import words
+from canaryone import words
+from canaryone.model.fingerprint import Change
+from canaryone.report.build import render_json
 from canaryone.report.html import render_html
 from canaryone.report.junit import render_junit
 from canaryone.report.markdown import code, prose, render_markdown
-from canaryone.report.result import render_json
 from canaryone.report.terminal import render_terminal
-from canaryone.store.manifest import Change
 
 TEN = "P" * 10
 GITHUB = MarkdownIt("gfm-like")

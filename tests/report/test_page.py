@@ -7,10 +7,11 @@ from playwright.sync_api import expect, sync_playwright
 from support.runs import StoredRun, conversation, hostile_run, score
 
 from canaryone.gate import Outcome, figures
+from canaryone.model.fingerprint import Change
+from canaryone.model.run import HistoryPoint
+from canaryone.model.trial import CheckResult
 from canaryone.report import charts, details
 from canaryone.report.build import write_report
-from canaryone.store.manifest import Change, HistoryPoint
-from canaryone.store.records import CheckResult
 
 TEN = "P" * 10
 OFFLINE = [

@@ -6,12 +6,13 @@ from support.runs import StoredRun, call, score
 
 from canaryone.errors import UsageError
 from canaryone.gate import Policy
+from canaryone.model.fingerprint import Change
+from canaryone.model.result import Result
+from canaryone.model.run import Blame
+from canaryone.model.usage import Spend
 from canaryone.report import findings
-from canaryone.report.build import build_result, write_report
+from canaryone.report.build import build_result, render_json, write_report
 from canaryone.report.headline import subject
-from canaryone.report.result import Result, load_result, render_json
-from canaryone.store.manifest import Blame, Change
-from canaryone.store.records import Spend
 
 TEN = "P" * 10
 
@@ -44,9 +45,9 @@ def test_json_has_the_promised_fields_and_types(gated):
 def test_a_stored_result_reads_back_the_same(gated):
     result = gated.add("a", "x", "FFFFFF", before=TEN).finish()
     with pytest.raises(UsageError, match="canaryone report"):
-        load_result(gated.folder)
+        gated.folder.read_result()
     write_report(gated.folder, result, gated.trials)
-    assert load_result(gated.folder) == result
+    assert gated.folder.read_result() == result
 
 
 def test_the_docs_name_every_field_of_the_result():

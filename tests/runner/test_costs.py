@@ -4,15 +4,17 @@ import pytest
 from support.provider import ScriptedProvider
 from support.shop import snapshot
 
-from canaryone.providers.tokens import Tokens
+from canaryone.model.fingerprint import Fingerprint
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell
+from canaryone.model.trial import RecordedTrial, Trial
+from canaryone.model.usage import Spend, Tokens
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.scheduling.costs import LaneScale
-from canaryone.store.records import Spend, Trial
-from canaryone.store.snapshot import Fingerprint, RecordedCell, RecordedTrial
+from canaryone.runner.scheduling.demand import lane_scale
 from canaryone.store.snapshot_files import update_snapshots
 
-CELL = ("fix", "native")
+CELL = Cell("fix", "native")
 
 
 def spend(models, usd):
@@ -36,7 +38,7 @@ def test_a_higher_bill_counts_only_after_a_move_to_another_model(project, models
         spend=Spend(**spend(models, 3)),
     )
 
-    scale = LaneScale(make_plan(suite, Options("test")), "native")
+    scale = lane_scale(make_plan(suite, Options("test")), [CELL])
     scale.update({CELL: [now]})
     assert scale.current[CELL][0].cost_usd / scale.baseline[CELL][0].cost_usd == ratio
 

@@ -1,12 +1,11 @@
 import asyncio
 import random
 
-from canaryone.proxy.call import Call
+from canaryone.model.call import Call
+from canaryone.model.trial import CountedTrials, Trial
 from canaryone.runner.observer import Observer
 from canaryone.runner.scheduling.demand import FixedRequests
-from canaryone.runner.scheduling.ledger import CountedTrials
 from canaryone.runner.scheduling.scheduler import Scheduler
-from canaryone.store.records import Trial
 
 
 def trial(cell, index, status, attempt=0, fault="provider"):

@@ -7,8 +7,8 @@ from support.slots import PATH, is_running, written
 
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
+from canaryone.errors import SetupFailed
 from canaryone.runner.trial.services import running
-from canaryone.workspace import SetupFailed
 
 LISTEN = (
     "exec python -S -c 'import os, socket, time; "

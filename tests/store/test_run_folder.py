@@ -1,4 +1,4 @@
-from canaryone.store.records import Trial
+from canaryone.model.trial import Trial
 from canaryone.store.run_folder import RunFolder
 
 

@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from canaryone.errors import UsageError
-from canaryone.providers.tokens import Tokens
-from canaryone.store.snapshot import Fingerprint, RecordedCell, RecordedTrial, Snapshot, decode, encode
+from canaryone.model.fingerprint import Fingerprint
+from canaryone.model.snapshot import RecordedCell, Snapshot
+from canaryone.model.trial import RecordedTrial
+from canaryone.model.usage import Tokens
+from canaryone.store.snapshot import decode, encode
 
 counts = st.integers(0, 10**9)
 trials = st.builds(

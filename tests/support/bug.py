@@ -5,7 +5,8 @@ import uuid
 
 import pytest
 
-from canaryone.wire.model import Reply, ToolCall, Usage
+from canaryone.model.usage import Usage
+from canaryone.wire.model import Reply, ToolCall
 
 FIX = "sed -i 's/ - 1//' day.sh"
 PRICE = {"input": 1000, "output": 2000}

@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from support.wire import CHAT, CONVERSE, MESSAGES, RESPONSES, served
 
-from canaryone.wire.model import Reply, Text, Usage
+from canaryone.model.usage import Usage
+from canaryone.wire.model import Reply, Text
 
 CUT = object()
 """As a chunk: drop the connection."""

@@ -12,9 +12,9 @@ from support.wire import CHAT, MESSAGES, RESPONSES
 
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
+from canaryone.cost.meter import Meter
 from canaryone.proxy import flight, retry
 from canaryone.proxy.lane import LaneProxy
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.traffic import TrafficLog
 
 KEY = "sk-real-0123456789abcdef"

@@ -3,21 +3,13 @@
 from collections import defaultdict
 
 from canaryone.gate import Outcome, Policy, decide, detectable_drops, figures
-from canaryone.judge.score import Score, ScorePart
-from canaryone.judge.transcript import Thread, ToolUse, Transcript, Turn
-from canaryone.proxy.call import Call
+from canaryone.model.call import Call
+from canaryone.model.fingerprint import Change
+from canaryone.model.run import Blame, Comparison, Conclusion, HistoryPoint, LaneInfo, Manifest, TaskInfo
+from canaryone.model.transcript import Thread, ToolUse, Transcript, Turn
+from canaryone.model.trial import CheckResult, Score, ScorePart, Trial
+from canaryone.model.usage import Spend
 from canaryone.report.build import build_result, write_report
-from canaryone.store.manifest import (
-    Blame,
-    Change,
-    Comparison,
-    Conclusion,
-    HistoryPoint,
-    LaneInfo,
-    Manifest,
-    TaskInfo,
-)
-from canaryone.store.records import CheckResult, Spend, Trial
 from canaryone.store.run_folder import RunFolder
 
 START = 1_790_000_000.0

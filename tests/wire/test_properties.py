@@ -12,6 +12,7 @@ from support.recordings import RECORDINGS, recorded_bytes
 from support.requests import CODEX, FULL
 from support.wire import CLIENTS, CONVERSE, PROVIDERS, frame, read, served, sse
 
+from canaryone.model.usage import Usage
 from canaryone.wire.codec import client_codec_for, codec_for
 from canaryone.wire.estimate import estimate_input, estimate_output
 from canaryone.wire.memory import Memory
@@ -25,7 +26,6 @@ from canaryone.wire.model import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     WireError,
 )
 

@@ -5,9 +5,10 @@ import orjson
 import pytest
 from support.wire import CHAT, CONVERSE, MESSAGES, PROVIDERS, RESPONSES, bytewise, frame, read, served, sse
 
+from canaryone.model.usage import Usage
 from canaryone.wire import limits
 from canaryone.wire.codec import codec_for, decode_reply
-from canaryone.wire.model import Dialect, Failure, Reasoning, Reply, Text, ToolCall, Usage
+from canaryone.wire.model import Dialect, Failure, Reasoning, Reply, Text, ToolCall
 
 HELLO = Reply([Text("Hello")], usage=Usage(input=3, output=1))
 

@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 from support.sdks import read_with_sdk, results_for
 from support.wire import CHAT, CLIENTS, CONVERSE, MESSAGES, PROVIDERS, RESPONSES, read, served
 
+from canaryone.model.usage import Usage
 from canaryone.wire.codec import client_codec_for, codec_for
 from canaryone.wire.memory import Memory
-from canaryone.wire.model import Failure, Reasoning, Refusal, Reply, Text, ToolCall, Usage
+from canaryone.wire.model import Failure, Reasoning, Refusal, Reply, Text, ToolCall
 
 DETAILS = [{"type": "reasoning.text", "text": "Two cities.", "signature": "SIG"}]
 ITEM = {

@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.slots import files_in, one_slot, picture, sh, workspaces
 
-from canaryone.workspace import SetupFailed, disk, watch
+from canaryone.errors import SetupFailed
+from canaryone.workspace import disk, watch
 from canaryone.workspace.diff import MAX_DIFF_BYTES
 from canaryone.workspace.savepoint import Savepoint
 

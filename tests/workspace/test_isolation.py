@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from support.slots import PATH, one_slot, picture, sh, workspaces
 
-from canaryone.workspace import SetupFailed
+from canaryone.errors import SetupFailed
 
 WHERE = "-c 'import app; print(app.__file__)'"
 FINDER = """

@@ -17,7 +17,7 @@ from canaryone.onboard.scan.repo import Repo, relative
 from canaryone.onboard.scan.routing import Bypass, unspoken, wiring_of
 from canaryone.onboard.scan.sdks import Sdk, find_uses
 from canaryone.onboard.scan.source import CodeLine, Statement
-from canaryone.report.words import count
+from canaryone.words import count
 from canaryone.workspace.checkout import Checkout
 
 ScanStatus = Literal["live", "bypass", "mocked", "none"]

@@ -12,13 +12,14 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from canaryone import words
+from canaryone.cost.billing import usd_at
 from canaryone.errors import CanaryError
+from canaryone.model.usage import Tokens
 from canaryone.onboard.diagnosis import STATE_STYLES
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.wizard.step import Step, plain, signed
-from canaryone.providers.tokens import Tokens
 from canaryone.proxy.pricing import list_price
-from canaryone.report import words
 from canaryone.runner.planning.estimate import Estimate, estimate
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.preflight import check_lanes
@@ -136,6 +137,6 @@ def _cost(plan: Plan, expected: Estimate) -> str:
         if lane.native or not (price := list_price(lane, lane.model, plan.suite.folder)):
             return f"unknown until a first run, since {name} has no fixed price"
         trials = sum(cell.likely_trials for (_, its_lane), cell in expected.cells.items() if its_lane == name)
-        total += trials * _SAMPLE_TRIAL.usd(price)
+        total += trials * usd_at(price, _SAMPLE_TRIAL)
     judging = ", plus judging," if plan.judge else ""
     return f"{words.usd(total)}{judging} if a trial takes 10,000 tokens in and 1,000 out"

@@ -9,6 +9,7 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList, Static
 
+from canaryone import words
 from canaryone.errors import CanaryError
 from canaryone.onboard.diagnosis import STATE_STYLES
 from canaryone.onboard.lanes import LaneChoice, small_model
@@ -17,7 +18,6 @@ from canaryone.onboard.scan.toolchain import recipe_for
 from canaryone.onboard.summaries import Summarizer
 from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import PICKED, ListStep, Step, enter, plain, signed
-from canaryone.report import words
 
 _MOST_LISTED = 500
 

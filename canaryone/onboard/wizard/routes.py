@@ -9,15 +9,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Input, OptionList
 
-from canaryone.config.lanes import Price
+from canaryone import words
 from canaryone.errors import CanaryError
+from canaryone.model.usage import Price
 from canaryone.onboard.compose import suggested_lane
 from canaryone.onboard.lanes import LaneChoice
 from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import PICKED, ListStep, enter, plain
 from canaryone.providers import catalog
 from canaryone.providers.table import PROVIDERS
-from canaryone.report import words
 
 _MOST_LISTED = 200
 _TYPING_PAUSE_S = 0.25

@@ -12,14 +12,14 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Static
 
-from canaryone.gate import Cell
+from canaryone import words
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import Trial
 from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import Step, plain
-from canaryone.report import words
 from canaryone.report.layout import TRIAL_STYLES
 from canaryone.report.terminal import render_terminal
 from canaryone.runner.observer import Observer
-from canaryone.store.records import Trial
 from canaryone.store.run_folder import RunFolder
 
 _FRAME_S = 0.2

@@ -7,6 +7,8 @@ from pathlib import Path
 from canaryone.config.keys import Keys
 from canaryone.config.suite import FILE_NAMES, Suite, find, load
 from canaryone.errors import CanaryError
+from canaryone.model.result import Result
+from canaryone.model.snapshot import cells_of
 from canaryone.onboard.compose import compose
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.draft import Draft
@@ -15,12 +17,11 @@ from canaryone.onboard.scan.findings import FoundTest, Scan, scan
 from canaryone.onboard.summaries import Descriptions
 from canaryone.onboard.task_routing import check_routing, check_tests
 from canaryone.providers import routes
-from canaryone.report.result import Result
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.plan import Plan, make_plan
 from canaryone.runner.session import execute
-from canaryone.store.snapshot_files import cells_of, read_snapshots
+from canaryone.store.snapshot_files import read_snapshots
 
 
 @dataclass

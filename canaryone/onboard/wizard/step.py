@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
 
 from canaryone.onboard.wizard.state import WizardState
-from canaryone.report.words import safe
+from canaryone.words import safe
 
 NAMES = ("Keys", "Found", "Routing", "Tasks", "Routes", "Confirm", "Run", "Result")
 PICKED = {True: "●", False: "○"}

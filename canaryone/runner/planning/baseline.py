@@ -8,14 +8,15 @@ from canaryone.config.lanes import Lane
 from canaryone.config.suite import GateSettings, Suite
 from canaryone.config.tasks import Task
 from canaryone.errors import UsageError
-from canaryone.gate import Cell
+from canaryone.model.fingerprint import changed_keys
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell, cells_of
 from canaryone.runner.planning.ancestry import suite_at
 from canaryone.runner.planning.fingerprint import judge_identity
 from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.selection import listed, matching
-from canaryone.store.changes import changed_keys
-from canaryone.store.snapshot import RecordedCell
-from canaryone.store.snapshot_files import cells_of, read_snapshots, read_snapshots_at
+from canaryone.runner.planning.selection import matching
+from canaryone.store.snapshot_files import read_snapshots, read_snapshots_at
+from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
 
 Recorded = dict[Cell, RecordedCell]
@@ -54,7 +55,7 @@ def load_baseline(
         tasks = list(dict.fromkeys(task for task, _ in missing))
         flags = "".join(f" --task {task}" for task in tasks) if own and len(tasks) <= 5 else ""
         raise UsageError(
-            f"There is no baseline for {listed(missing)}. "
+            f"There is no baseline for {cell_list(missing)}. "
             f"Run `canaryone record{flags}` and commit the snapshot."
         )
     return baseline
@@ -96,7 +97,7 @@ def _guarded(base: Suite, recorded: Recorded, cells: Sequence[Cell], options: Op
     # Tags that are all new selected nothing at the base.
     ran = not options.tags or any(tag in options.tags for item in tagged for tag in item.tags)
     wanted = [*(matching(base, options) if ran else ()), *cells]
-    return {cell: recorded[cell] for cell in wanted if cell in recorded and cell[0] in base.tasks}
+    return {cell: recorded[cell] for cell in wanted if cell in recorded and cell.task in base.tasks}
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class _Edits:
         """The edits after which a pass would no longer mean what it meant at the base."""
         selected = set(self.cells)
         if gone := [cell for cell in self.guarded if cell not in selected]:
-            yield f"{listed(gone, most=20)} was removed, renamed or left out by its tags"
+            yield f"{cell_list(gone, most=20)} was removed, renamed or left out by its tags"
         for name in dict.fromkeys(task for task, _ in self._kept):
             before, now = self.base.tasks[name], self.suite.tasks[name]
             if keys := [key for key in _VERIFYING if getattr(before, key) != getattr(now, key)]:
@@ -127,7 +128,7 @@ class _Edits:
 
     def accepted(self, own: Recorded) -> list[str]:
         again = [
-            f"{listed([cell])} was recorded again: {_tally(self.guarded[cell])}, now {_tally(own[cell])}"
+            f"{cell_list([cell])} was recorded again: {_tally(self.guarded[cell])}, now {_tally(own[cell])}"
             for cell in self._recorded_again(own)
         ]
         return [*self.evasions(), *self._settings(), *again]
@@ -138,9 +139,9 @@ class _Edits:
         for name in self.repriced(same_model=False):
             yield f"Lane {name} has another model and `price`. The check on cost trusts it: review it."
         if again := self._recorded_again(own):
-            yield f"This change records {listed(again)} again, but the base's snapshot applies."
+            yield f"This change records {cell_list(again)} again, but the base's snapshot applies."
         if new := [cell for cell in own if cell not in self.guarded]:
-            yield f"New since the base, so compared with this change's own snapshot: {listed(new)}."
+            yield f"New since the base, so compared with this change's own snapshot: {cell_list(new)}."
 
     def repriced(self, same_model: bool) -> list[str]:
         return [
@@ -160,7 +161,7 @@ class _Edits:
 
     def _judging(self) -> Iterator[str]:
         """Scores count only under the judge that gave them. Having no judge at all is refused elsewhere."""
-        judged = {cell[1] for cell in self._kept if self.guarded[cell].fingerprint.judge}
+        judged = {cell.lane for cell in self._kept if self.guarded[cell].fingerprint.judge}
         before, now = judge_identity(self.base.config.judge), judge_identity(self.suite.config.judge)
         if self.options.disable_judge or not (judged and before and now):
             return

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from canaryone.gate import Cell, likely_trials, most_trials
+from canaryone.cost.spend import whole_sum
+from canaryone.gate import likely_trials, most_trials
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell
 from canaryone.runner.planning.plan import Plan
-from canaryone.store.snapshot import RecordedCell
-from canaryone.store.sums import whole_sum
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def estimate(plan: Plan) -> Estimate:
 
 
 def cell_estimates(plan: Plan) -> dict[Cell, CellEstimate]:
-    most = {cell: plan.runs(cell[0]) for cell in plan.cells}
+    most = {cell: plan.runs(cell.task) for cell in plan.cells}
     likely = {cell: float(runs) for cell, runs in most.items()}
     if plan.options.command == "test":
         outcomes = {cell: recorded.outcomes() for cell, recorded in plan.baseline.cells.items()}

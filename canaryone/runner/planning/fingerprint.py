@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Iterable, Sequence
 
 from pydantic import JsonValue
 
@@ -11,10 +9,9 @@ from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
 from canaryone.judge import RUBRIC_VERSION
+from canaryone.model.fingerprint import Fingerprint
 from canaryone.providers import routes
 from canaryone.runner.planning.options import Options
-from canaryone.store.records import Trial
-from canaryone.store.snapshot import Fingerprint
 
 # They decide how often a task runs, not how it goes.
 _BOOKKEEPING = {"name", "tags", "runs", "budget"}
@@ -22,11 +19,6 @@ _BOOKKEEPING = {"name", "tags", "runs", "budget"}
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def without_port(address: str) -> str:
-    """A server that starts on a free port each time is still the same server."""
-    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", address)
 
 
 def task_hashes(suite: Suite, task: Task) -> dict[str, str]:
@@ -51,19 +43,3 @@ def lane_fingerprint(lane: Lane, options: Options) -> Fingerprint:
     pinned: dict[str, JsonValue] = {"temperature": options.temperature, "seed": options.seed}
     params = lane.params | {name: value for name, value in pinned.items() if value is not None}
     return Fingerprint(route=routes.describe(lane)[0], model=lane.model, params=params)
-
-
-def with_traffic(planned: Fingerprint, trials: Sequence[Trial]) -> Fingerprint:
-    calls = [call for trial in trials for call in trial.calls if call.protocol]
-    reported = (model for trial in trials if not trial.calls for model in trial.spend.cold_tokens)
-    return planned.model_copy(
-        update={
-            "asked_models": _distinct(call.asked_model for call in calls),
-            "served_models": _distinct([*(call.served_model for call in calls), *reported]),
-            "served_by": _distinct(call.served_by for call in calls),
-        }
-    )
-
-
-def _distinct(names: Iterable[str | None]) -> list[str]:
-    return sorted(set(filter(None, names)))

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from canaryone.config.lanes import Lane
 from canaryone.config.suite import Config
+from canaryone.model.fingerprint import changed_keys, without_port
+from canaryone.model.run import LaneInfo, Manifest, TaskInfo
 from canaryone.providers import routes
-from canaryone.runner.planning.fingerprint import digest, without_port
+from canaryone.runner.planning.fingerprint import digest
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.planning.tracked import tracked_ids
-from canaryone.store.changes import changed_keys
-from canaryone.store.manifest import LaneInfo, Manifest, TaskInfo
 
 # They change how fast and how far a run goes, but no result.
 _PACE = {"jobs": True, "budget": True, "defaults": {"budget"}, "tasks": {"__all__": {"budget"}}}

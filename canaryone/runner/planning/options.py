@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from canaryone.store.manifest import CommandName
+from canaryone.model.run import CommandName
 
 
 @dataclass(frozen=True)

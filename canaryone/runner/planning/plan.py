@@ -12,7 +12,9 @@ from canaryone.config.lanes import Lane
 from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
 from canaryone.errors import CannotRun, UsageError
-from canaryone.gate import Cell, Policy, can_fail
+from canaryone.gate import Policy, can_fail
+from canaryone.model.fingerprint import Fingerprint
+from canaryone.model.outcomes import Cell
 from canaryone.providers import prices, routes
 from canaryone.proxy.pricing import list_price
 from canaryone.runner.planning.baseline import Baseline, load_baseline
@@ -21,7 +23,6 @@ from canaryone.runner.planning.fingerprint import judge_identity, lane_fingerpri
 from canaryone.runner.planning.options import Options
 from canaryone.runner.planning.policy import policy_for
 from canaryone.runner.planning.selection import select
-from canaryone.store.snapshot import Fingerprint
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.context import context_hashes
 
@@ -114,7 +115,7 @@ class Plan:
             }
             for name, task in self.tasks.items()
         }
-        return {(task, lane): lanes[lane].model_copy(update=tasks[task]) for task, lane in self.cells}
+        return {cell: lanes[cell.lane].model_copy(update=tasks[cell.task]) for cell in self.cells}
 
     def _read_system_file(self, file: str, task: str) -> str:
         path = Path(os.path.normpath(self.suite.folder / file))
@@ -180,7 +181,7 @@ def _check_gate(plan: Plan) -> None:
             "No outcome could fail this run: it has too few trials, or the snapshot has too few passes. "
             f"{advice} a stronger baseline with `canaryone record --runs 10`."
         )
-    judged = any(recorded[cell].fingerprint.judge and not plan.lanes[cell[1]].native for cell in plan.cells)
+    judged = any(recorded[cell].fingerprint.judge and not plan.lanes[cell.lane].native for cell in plan.cells)
     if judged and plan.judge is None and not plan.options.disable_judge:
         raise CannotRun(
             "The snapshot was judged, but the config has no judge now, so quality would go unchecked. "

@@ -8,8 +8,7 @@ from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
 from canaryone.config.validation import suggestion
 from canaryone.errors import UsageError
-from canaryone.gate import Cell
-from canaryone.report import words
+from canaryone.model.outcomes import Cell
 from canaryone.runner.planning.options import Options
 
 
@@ -31,7 +30,9 @@ def select(suite: Suite, options: Options) -> list[Cell]:
 
 def matching(suite: Suite, options: Options) -> list[Cell]:
     lanes = _filtered(suite.lanes, options.lanes, options.tags)
-    return [(task, lane) for task in _filtered(suite.tasks, options.tasks, options.tags) for lane in lanes]
+    return [
+        Cell(task, lane) for task in _filtered(suite.tasks, options.tasks, options.tags) for lane in lanes
+    ]
 
 
 def _filtered(items: Mapping[str, Task | Lane], patterns: Sequence[str], tags: Collection[str]) -> list[str]:
@@ -41,7 +42,3 @@ def _filtered(items: Mapping[str, Task | Lane], patterns: Sequence[str], tags: C
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def listed(cells: Collection[Cell], most: int = 5) -> str:
-    return words.listing([f"{task} on {lane}" for task, lane in cells], most)

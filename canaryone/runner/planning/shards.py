@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from canaryone.cost.budget import Budgets
 from canaryone.errors import UsageError
-from canaryone.gate import Cell
+from canaryone.model.fingerprint import changed_keys
+from canaryone.model.outcomes import Cell
+from canaryone.model.run import Manifest
 from canaryone.runner.planning.estimate import cell_estimates
 from canaryone.runner.planning.plan import Plan
-from canaryone.store.changes import changed_keys
-from canaryone.store.manifest import Manifest
 from canaryone.store.run_folder import RunFolder
 
 
@@ -27,11 +28,15 @@ class Share:
     """Its part of the expected spend, and so of the budget."""
     of_task: Mapping[str, float]
 
+    def budgets(self, plan: Plan) -> Budgets:
+        tasks = {name: task.budget * self.of_task[name] for name, task in plan.tasks.items() if task.budget}
+        return Budgets(plan.budget and plan.budget * self.of_run, tasks, sharded=bool(plan.options.shard))
+
 
 def share_of(plan: Plan) -> Share:
     adaptive = plan.options.command == "test"
     # The gate follows a cell trial by trial, so a cell stays whole. Fixed trials are dealt out singly.
-    places = {cell: list(range(1 if adaptive else plan.runs(cell[0]))) for cell in plan.cells}
+    places = {cell: list(range(1 if adaptive else plan.runs(cell.task))) for cell in plan.cells}
     if plan.options.shard is None:
         return Share(places, 1, dict.fromkeys(plan.tasks, 1))
     number, count = plan.options.shard
@@ -48,10 +53,10 @@ def share_of(plan: Plan) -> Share:
         for index in places[cell]:
             load, shard = loads[0]
             heapq.heapreplace(loads, (load + seconds[cell] * trials[cell], shard))
-            spend[cell[0]] += usd[cell] * trials[cell]
+            spend[cell.task] += usd[cell] * trials[cell]
             if shard == number:
                 mine.setdefault(cell, []).append(index)
-                my_spend[cell[0]] += usd[cell] * trials[cell]
+                my_spend[cell.task] += usd[cell] * trials[cell]
     of_task = {task: my_spend[task] / spend[task] for task in spend}
     return Share(mine, sum(my_spend.values()) / sum(spend.values()), of_task)
 

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from canaryone.gate import Cell, Decision, Outcome, decide
+from canaryone.cost.scale import LaneScale
+from canaryone.gate import Decision, decide
+from canaryone.model.outcomes import Cell, Outcome
+from canaryone.model.trial import CountedTrials, Trial
+from canaryone.proxy.pricing import price_list
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.scheduling.costs import LaneScale
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.store.records import Trial
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class GateRequests:
 
     def __init__(self, plan: Plan, cells: Collection[Cell]) -> None:
         self.plan = plan
-        self.scales = {lane: LaneScale(plan, lane) for lane in plan.lanes}
+        self.scales = {
+            lane: lane_scale(plan, [cell for cell in plan.cells if cell.lane == lane]) for lane in plan.lanes
+        }
         self.baseline: dict[Cell, list[Outcome]] = {}
         self.current: dict[Cell, list[Outcome]] = {}
         self._cells = set(cells)
@@ -57,3 +60,11 @@ class GateRequests:
 
     def unfinished(self, counted: CountedTrials) -> list[Cell]:
         return [cell for cell in self.decide(counted.runs).more if cell in self._cells]
+
+
+def lane_scale(plan: Plan, cells: Sequence[Cell]) -> LaneScale:
+    """For cells of one lane."""
+    name = cells[0].lane
+    lane = plan.baseline.repriced.get(name, plan.lanes[name])
+    recorded = {cell: plan.baseline.cells[cell] for cell in cells}
+    return LaneScale(lane, recorded, plan.fingerprints, price_list(lane, plan.suite.folder))

@@ -8,17 +8,17 @@ from typing import Any
 
 from canaryone.config.keys import Masker
 from canaryone.errors import BudgetSpent
-from canaryone.gate import Cell
 from canaryone.judge import JudgeInput as JudgeEvidence
 from canaryone.judge import Unjudged, grade
-from canaryone.judge.transcript import Transcript, build_transcript
+from canaryone.judge.transcript import build_transcript
+from canaryone.model.outcomes import Cell
+from canaryone.model.transcript import Transcript
+from canaryone.model.trial import Halt, Trial
 from canaryone.runner.processes.threads import uncancelled
 from canaryone.runner.rig import JUDGE, RunResources
-from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial.attempt import Attempt, Evidence
 from canaryone.runner.trial.status import one_line
 from canaryone.store.database import Database
-from canaryone.store.records import Trial
 
 
 class TrialExecutor:
@@ -30,7 +30,7 @@ class TrialExecutor:
         self.judge_ran_out_of_budget = False
 
     def out_of_budget(self, cell: Cell) -> str | None:
-        spent = (budget for budget in self._resources.budgets.covering(cell[0]) if budget.exhausted)
+        spent = (budget for budget in self._resources.budgets.covering(cell.task) if budget.exhausted)
         return next((str(budget.stop()) for budget in spent), None)
 
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:

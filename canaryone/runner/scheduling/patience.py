@@ -1,10 +1,9 @@
 """When to stop rerunning trials that end in an error."""
 
 from collections import Counter
-from dataclasses import dataclass
 
-from canaryone.gate import Cell
-from canaryone.store.records import Trial
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import Halt, Trial
 
 # A cell may have this many more errors than results.
 _SPARE_ERRORS = 4
@@ -13,14 +12,6 @@ _STREAK_BEFORE_ANY_RESULT = 4
 _STREAK = 25
 _PROVIDER_FAULTS = {"key", "credit", "model", "host", "provider"}
 _LASTING_FAULTS = {"key", "credit"}
-
-
-@dataclass(frozen=True)
-class Halt:
-    """Why a cell gets no more trials."""
-
-    reason: str
-    budget: bool = False
 
 
 class ErrorLimit:
@@ -49,6 +40,6 @@ class ErrorLimit:
             self._down.setdefault(trial.lane, halt)
 
     def lost_with(self, cell: Cell) -> Halt | None:
-        if cell[1] in self._down:
-            return self._down[cell[1]]
+        if cell.lane in self._down:
+            return self._down[cell.lane]
         return self._last_error[cell] if self._balance[cell] > _SPARE_ERRORS else None

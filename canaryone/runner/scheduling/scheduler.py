@@ -5,11 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from canaryone.gate import Cell
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import CountedTrials, Halt, Trial
 from canaryone.runner.observer import Observer
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.runner.scheduling.patience import ErrorLimit, Halt
-from canaryone.store.records import Trial
+from canaryone.runner.scheduling.patience import ErrorLimit
 
 TrialNumber = tuple[Cell, int]
 """A cell, and the index of one of its trials."""

@@ -8,20 +8,19 @@ from dataclasses import dataclass, field
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
-from canaryone.gate import Cell
+from canaryone.cost.spend import metered_spend, reported_spend
+from canaryone.errors import SetupFailed
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import CheckResult, Halt, Trial, trial_id
 from canaryone.runner.planning.environment import trial_variables
 from canaryone.runner.rig import RunResources
-from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.trial import work as kinds
 from canaryone.runner.trial.missing import MissingProgram
 from canaryone.runner.trial.services import running
 from canaryone.runner.trial.slots import Slot
-from canaryone.runner.trial.spend import metered_spend, reported_spend
 from canaryone.runner.trial.status import Ending, ending, one_line
 from canaryone.runner.trial.verifiers import verify
 from canaryone.runner.trial.work import Output
-from canaryone.store.records import CheckResult, Trial, trial_id
-from canaryone.workspace import SetupFailed
 
 _FULL_DISK_BYTES = 1 << 20
 _SHORT_DISK_BYTES = 1 << 30
@@ -45,7 +44,7 @@ class Attempt:
     def __init__(self, resources: RunResources, cell: Cell, index: int, attempt: int) -> None:
         self.resources, self.plan = resources, resources.plan
         self.cell, self.index, self.attempt = cell, index, attempt
-        self.task, self.lane = self.plan.tasks[cell[0]], self.plan.lanes[cell[1]]
+        self.task, self.lane = self.plan.tasks[cell.task], self.plan.lanes[cell.lane]
         self.id = trial_id(*cell, index, attempt)
         self.meter = resources.meter(self.id, self.task.name)
         self.evidence = Evidence()
@@ -78,7 +77,7 @@ class Attempt:
         return self._record(ending(work, checks, self.meter, native=self.lane.native, timeout=timeout))
 
     async def _ask(self) -> Output:
-        return await kinds.ask(self.plan, self.task, self.resources.proxies[self.cell[1]], self.meter)
+        return await kinds.ask(self.plan, self.task, self.resources.proxies[self.cell.lane], self.meter)
 
     async def _in_worktree(self, slot: Slot) -> None:
         plan, task, evidence = self.plan, self.task, self.evidence
@@ -87,11 +86,11 @@ class Attempt:
             access = None
             if not self.lane.native:
                 access = await token.enter_async_context(
-                    self.resources.proxies[self.cell[1]].access(self.meter)
+                    self.resources.proxies[self.cell.lane].access(self.meter)
                 )
             ours = {
                 "CANARYONE_TASK": task.name,
-                "CANARYONE_LANE": self.cell[1],
+                "CANARYONE_LANE": self.cell.lane,
                 **(access.env if access else {}),
             }
             env = await start_services(self.resources, services, task, slot, ours, self.id)
@@ -126,15 +125,15 @@ class Attempt:
     def _record(self, end: Ending) -> tuple[Trial, Halt | None]:
         work, masker = self.evidence.work, self.masker
         if self.lane.native:
-            spend = reported_spend(work.agent)
+            spend = reported_spend(work.agent.cost_usd, work.agent.tokens, work.agent.models)
             for budget in self.meter.budgets:
                 budget.charge(spend.cost_usd or 0)
         else:
-            spend = metered_spend(self.meter.calls, self.resources.price_lists[self.cell[1]])
+            spend = metered_spend(self.meter.calls, self.resources.price_lists[self.cell.lane])
         reason = one_line(masker.text(end.reason)) if end.reason else None
         trial = Trial(
             task=self.task.name,
-            lane=self.cell[1],
+            lane=self.cell.lane,
             index=self.index,
             attempt=self.attempt,
             status=end.status,

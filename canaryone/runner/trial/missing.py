@@ -6,8 +6,8 @@ first would be a false regression, and leaving out the second would raise the pa
 
 import re
 
+from canaryone.errors import SetupFailed
 from canaryone.runner.processes.command import ProcessResult
-from canaryone.workspace import SetupFailed
 
 _LAST_BYTES = 4000
 _SHELL = r": ['‘]?([^\s:'’]+)['’]?: (?:(?:command )?not found|No such file or directory|Permission denied)$"

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Service
+from canaryone.errors import SetupFailed
 from canaryone.runner.processes.command import Child, excerpt, how_it_ended, run_process
 from canaryone.runner.processes.threads import in_thread_uncancelled, uncancelled
-from canaryone.workspace import SetupFailed
 
 STOP_TIMEOUT_S = 30
 

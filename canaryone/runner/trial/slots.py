@@ -11,11 +11,11 @@ from typing import Self
 from canaryone.config.keys import Masker
 from canaryone.config.suite import Suite
 from canaryone.config.tasks import Task
+from canaryone.errors import SetupFailed
 from canaryone.runner.processes import leftovers
 from canaryone.runner.processes.command import excerpt, how_it_ended, run_process
 from canaryone.runner.processes.threads import in_thread, in_thread_uncancelled, uncancelled
 from canaryone.runner.trial.sharing import WorktreeTurns
-from canaryone.workspace import SetupFailed
 from canaryone.workspace.disk import Spool
 from canaryone.workspace.git import GitFailed
 from canaryone.workspace.layout import Layout

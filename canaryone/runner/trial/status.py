@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from canaryone.proxy.meter import Meter
+from canaryone.cost.meter import Meter
+from canaryone.model.trial import CheckResult, Status
 from canaryone.runner.trial.work import Output
-from canaryone.store.records import CheckResult, Status
 
 _REASON_START, _REASON_END = 160, 240
 

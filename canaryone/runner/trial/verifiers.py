@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from canaryone.config.keys import Masker
 from canaryone.config.tasks import Task
+from canaryone.model.trial import CheckResult
 from canaryone.runner.processes.command import ProcessResult, excerpt, how_it_ended, run_process
 from canaryone.runner.processes.threads import in_thread_uncancelled
 from canaryone.runner.trial import regex_search
 from canaryone.runner.trial.missing import require_started
-from canaryone.store.records import CheckResult
 from canaryone.workspace import disk
 
 if TYPE_CHECKING:

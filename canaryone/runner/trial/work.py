@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from canaryone.agents import AgentInput, AgentReport, driver_for
 from canaryone.config.tasks import Task
+from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
 from canaryone.proxy.lane import LaneProxy
-from canaryone.proxy.meter import Meter
 from canaryone.proxy.server import Access
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.processes.command import ProcessResult, run_process

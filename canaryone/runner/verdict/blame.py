@@ -4,24 +4,23 @@ import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from canaryone import words
+from canaryone.cost.budget import Budgets
+from canaryone.cost.scale import LaneScale
 from canaryone.errors import CanaryError
-from canaryone.gate import Cell, Outcome, Outcomes
-from canaryone.report import words
+from canaryone.model.outcomes import Cell, Outcome, Outcomes
+from canaryone.model.run import Blame, Conclusion
+from canaryone.model.trial import CountedTrials, Halt
 from canaryone.runner.observer import Observer
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.planning.selection import listed
 from canaryone.runner.rig import open_resources, workspaces_for
-from canaryone.runner.scheduling.budgets import Budgets
-from canaryone.runner.scheduling.costs import LaneScale
-from canaryone.runner.scheduling.demand import FixedRequests
+from canaryone.runner.scheduling.demand import FixedRequests, lane_scale
 from canaryone.runner.scheduling.executor import TrialExecutor
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.scheduling.scheduler import Scheduler
 from canaryone.runner.verdict.health import RerunResult, rerun_result, rerun_sizes, worse
 from canaryone.runner.verdict.past import BaselineCheckout, Unrecoverable, baseline_checkout
-from canaryone.store.manifest import Blame, Conclusion
 from canaryone.store.run_folder import RunFolder
+from canaryone.words import cell_list
 
 FailedGroup = tuple[Cell, ...]
 """Cells that failed together: one cell, or a lane that slipped as a whole."""
@@ -51,7 +50,7 @@ async def blame(
 def _failed_groups(plan: Plan, conclusion: Conclusion, tested: CountedTrials) -> Iterator[FailedGroup]:
     failed = {(found.task, found.lane) for found in conclusion.comparisons if found.verdict == "fail"}
     for lane in (lane for lane in plan.lanes if (None, lane) in failed):
-        cells = tuple(cell for cell in plan.cells if cell[1] == lane)
+        cells = tuple(cell for cell in plan.cells if cell.lane == lane)
         named = [cell for cell in cells if cell in failed]
         others = tuple(cell for cell in cells if cell not in failed and tested.runs[cell])
         # If the others slipped too, the named cells are only the unluckiest, and say little alone.
@@ -67,7 +66,7 @@ def _slipped(plan: Plan, cells: FailedGroup, tested: CountedTrials) -> bool:
 
 
 def _named(suspects: Sequence[FailedGroup]) -> str:
-    return listed([cell for suspect in suspects for cell in suspect])
+    return cell_list([cell for suspect in suspects for cell in suspect])
 
 
 def _having(state: RerunResult, found: Mapping[FailedGroup, RerunResult]) -> list[FailedGroup]:
@@ -187,7 +186,7 @@ class _BlameSearch:
 
 
 def _scaled(plan: Plan, suspect: FailedGroup, counted: CountedTrials) -> LaneScale:
-    scale = LaneScale(replace(plan, cells=list(suspect)), suspect[0][1])
+    scale = lane_scale(plan, suspect)
     scale.update(counted.runs)
     return scale
 

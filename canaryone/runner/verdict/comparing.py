@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from canaryone.gate import Cell, Decision, Finding, Outcome, detectable_drops, figures
-from canaryone.report import words
-from canaryone.runner.planning.fingerprint import with_traffic
+from canaryone import words
+from canaryone.gate import Decision, Finding, detectable_drops, figures
+from canaryone.model.fingerprint import Change, changes_between, with_traffic
+from canaryone.model.outcomes import Cell, Outcome
+from canaryone.model.run import Comparison
+from canaryone.model.trial import CountedTrials, Trial
 from canaryone.runner.planning.plan import Plan
 from canaryone.runner.scheduling.demand import GateRequests
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.store.changes import changes_between
-from canaryone.store.manifest import Change, Comparison
-from canaryone.store.records import Trial
 
 
 def comparisons(gated: GateRequests, decision: Decision) -> list[Comparison]:
@@ -19,7 +18,7 @@ def comparisons(gated: GateRequests, decision: Decision) -> list[Comparison]:
     drops = detectable_drops(gated.baseline, gated.current, plan.policy)
     billed: dict[str, dict[str, list[Outcome]]] = {lane: {} for lane in plan.lanes}
     for task, lane in plan.cells:
-        billed[lane][task] = plan.baseline.cells[task, lane].outcomes()
+        billed[lane][task] = plan.baseline.cells[Cell(task, lane)].outcomes()
 
     def comparison(task: str | None, lane: str, finding: Finding, drop: float | None) -> Comparison:
         return Comparison(
@@ -65,7 +64,7 @@ def untested_models(plan: Plan, runs: Mapping[Cell, Sequence[Trial]]) -> Iterato
     sent = {_bare(lane.model) for lane in plan.lanes.values() if lane.model}
     untested: dict[str, list[str]] = {}
     for task in plan.tasks:
-        cells = [(task, lane) for lane in plan.lanes if (task, lane) in plan.baseline.cells]
+        cells = [Cell(task, lane) for lane in plan.lanes if (task, lane) in plan.baseline.cells]
         known = {model for cell in cells for model in plan.baseline.cells[cell].fingerprint.asked_models}
         trials = [trial for cell in cells for trial in runs[cell]]
         for model in _usual_models(trials):

@@ -5,17 +5,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from canaryone.errors import Exit
-from canaryone.gate import Cell
+from canaryone.model.outcomes import Cell
+from canaryone.model.run import Conclusion
+from canaryone.model.trial import CountedTrials, Halt, Trial
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.planning.selection import listed
 from canaryone.runner.planning.shards import Share
 from canaryone.runner.scheduling.demand import FixedRequests, GateRequests
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.runner.scheduling.patience import Halt
 from canaryone.runner.verdict import comparing, recording
 from canaryone.store.history import history
-from canaryone.store.manifest import Conclusion
-from canaryone.store.records import Trial
+from canaryone.words import cell_list
 
 _HISTORY_COMMITS = 20
 _HISTORY_TRIALS = 20_000
@@ -93,11 +91,11 @@ def _record_or_run(
         conclusion.notes += recording.advice(plan, counted, finished)
     if written := [cell for cell in unjudged if cell not in unfinished]:
         conclusion.notes.append(
-            f"The snapshot has {listed(written)} recorded unjudged, so `test` cannot see the score fall. "
+            f"The snapshot has {cell_list(written)} recorded unjudged, so `test` cannot see the score fall. "
             "Fix the judge, and record again."
         )
     if unfinished:
-        conclusion.notes.append(f"The snapshot of {listed(conclusion.unfinished)} was left as it was.")
+        conclusion.notes.append(f"The snapshot of {cell_list(conclusion.unfinished)} was left as it was.")
     return _dead_judge(plan, counted, held_back)
 
 
@@ -125,6 +123,6 @@ def _halt_problems(halts: Mapping[Cell, Halt]) -> Iterator[str]:
     for halt, stopped in cells.items():
         condition = "Then" if halt.budget else "If the code, config and options stay as they are,"
         yield (
-            f"Could not finish {listed(stopped)}: {halt.reason.rstrip('.')}. "
+            f"Could not finish {cell_list(stopped)}: {halt.reason.rstrip('.')}. "
             f"{condition} --resume continues without repeating a finished trial."
         )

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
-from canaryone.gate import Outcomes, Policy, decide
+from canaryone.gate import Policy, decide
+from canaryone.model.outcomes import Outcomes
 
 RerunResult = Literal["recovered", "broken", "unsure"]
 

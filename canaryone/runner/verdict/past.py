@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from canaryone.config.suite import Suite
-from canaryone.gate import Cell
+from canaryone.model.fingerprint import changed_keys
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import cells_of
 from canaryone.runner.planning.ancestry import parents, suite_at
 from canaryone.runner.planning.fingerprint import lane_fingerprint, task_hashes
 from canaryone.runner.planning.plan import Plan
-from canaryone.store.changes import changed_keys
-from canaryone.store.snapshot_files import cells_of, read_snapshots_at, snapshot_path
+from canaryone.store.snapshot_files import read_snapshots_at, snapshot_path
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.context import context_hash
 from canaryone.workspace.layout import Layout
@@ -60,7 +61,7 @@ def baseline_checkout(plan: Plan, cells: Sequence[Cell]) -> BaselineCheckout:
 
 def _has_recorded_code(plan: Plan, checkout: Checkout, commit: str, cell: Cell) -> bool:
     """A snapshot also changes for other cells, and a shallow clone's first commit changes every file."""
-    task, recorded = plan.tasks[cell[0]], plan.baseline.cells[cell]
+    task, recorded = plan.tasks[cell.task], plan.baseline.cells[cell]
     earlier = parents(checkout, commit)
     if (
         task.setup
@@ -78,7 +79,7 @@ def _other_conditions(then: Plan, checkout: Checkout, commit: str) -> str | None
     """What a rerun cannot put back: options from the command line, and hidden checks, which are today's."""
     for cell in then.cells:
         old = then.baseline.cells[cell].fingerprint.params
-        now = lane_fingerprint(then.lanes[cell[1]], then.options).params
+        now = lane_fingerprint(then.lanes[cell.lane], then.options).params
         if params := [name for name in changed_keys(old, now) if name != "seed"]:
             return f"{params[0]} is not as recorded"
     layout = Layout(then.suite)
@@ -102,7 +103,7 @@ def _last_recorded(checkout: Checkout, suite: Suite, cells: Sequence[Cell]) -> s
 def _suite_then(plan: Plan, checkout: Checkout, commit: str, cells: Sequence[Cell]) -> Suite:
     suite = suite_at(checkout, commit, plan.suite)
     for task, lane in cells:
-        recorded = plan.baseline.cells[task, lane].fingerprint
+        recorded = plan.baseline.cells[Cell(task, lane)].fingerprint
         if not (
             suite
             and task in suite.tasks

@@ -5,15 +5,14 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
-from canaryone.gate import Cell
-from canaryone.runner.planning.fingerprint import with_traffic
+from canaryone.cost.spend import billed_usd
+from canaryone.model.fingerprint import with_traffic
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell, cells_of
+from canaryone.model.trial import CountedTrials, RecordedTrial, Trial
 from canaryone.runner.planning.plan import Plan
-from canaryone.runner.planning.selection import listed
-from canaryone.runner.scheduling.ledger import CountedTrials
-from canaryone.runner.trial.spend import billed_usd
-from canaryone.store.records import Trial
-from canaryone.store.snapshot import RecordedCell, RecordedTrial
-from canaryone.store.snapshot_files import cells_of, read_snapshots, update_snapshots
+from canaryone.store.snapshot_files import read_snapshots, update_snapshots
+from canaryone.words import cell_list
 
 
 def record(
@@ -29,10 +28,10 @@ def record(
 
 def advice(plan: Plan, counted: CountedTrials, cells: Collection[Cell]) -> Iterator[str]:
     if never := [cell for cell in cells if not any(trial.status == "pass" for trial in counted.runs[cell])]:
-        yield f"No trial of {listed(never)} passed, so `test` cannot see it get worse."
+        yield f"No trial of {cell_list(never)} passed, so `test` cannot see it get worse."
     recorded = cells_of(read_snapshots(plan.suite, plan.lanes))
-    if stale := [(task, lane) for task, lane in recorded if task not in plan.suite.tasks]:
-        yield f"The snapshot holds {listed(stale)}, which the config has lost. `record --prune` drops it."
+    if stale := [cell for cell in recorded if cell.task not in plan.suite.tasks]:
+        yield f"The snapshot holds {cell_list(stale)}, which the config has lost. `record --prune` drops it."
 
 
 def _recorded(plan: Plan, cell: Cell, trials: Sequence[Trial]) -> RecordedCell:

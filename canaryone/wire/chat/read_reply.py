@@ -3,9 +3,11 @@
 from itertools import groupby
 from typing import Any, ClassVar
 
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 from canaryone.wire.decoding import Decoder, PendingCall, dollars, reported_cost
 from canaryone.wire.failures import read_failure
-from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Stop, Text, Usage
+from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Text
 from canaryone.wire.tools import custom_arguments
 from canaryone.wire.values import count, dig, label, maybe, need, objects, parse_object, present, shallow
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import orjson
 
+from canaryone.model.usage import Usage
 from canaryone.wire.chat.write_request import attach_state
 from canaryone.wire.encoding import native_state
 from canaryone.wire.failures import openai_error
-from canaryone.wire.model import Event, Json, Reasoning, Refusal, Reply, Request, Text, ToolCall, Usage
+from canaryone.wire.model import Event, Json, Reasoning, Refusal, Reply, Request, Text, ToolCall
 from canaryone.wire.sse import data_event
 from canaryone.wire.tools import custom_input
 from canaryone.wire.values import present

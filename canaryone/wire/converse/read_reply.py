@@ -2,10 +2,12 @@
 
 from typing import Any, ClassVar
 
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 from canaryone.wire.converse.frames import FAULT, EventStreamFramer
 from canaryone.wire.decoding import Decoder, PendingCall
 from canaryone.wire.failures import read_failure
-from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Stop, Text, Usage
+from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Text
 from canaryone.wire.values import count, dig, need, objects, total
 
 

@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar
 
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 from canaryone.wire.decoding import Decoder, PendingCall, reported_cost
 from canaryone.wire.failures import read_failure
-from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Stop, Text, Usage
+from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Text
 from canaryone.wire.values import count, dig, maybe, need, objects, present, total
 
 # These steps are billed, yet left out of the top-level counts.

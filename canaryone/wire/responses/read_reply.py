@@ -2,9 +2,11 @@
 
 from typing import ClassVar
 
+from canaryone.model.call import Stop
+from canaryone.model.usage import Usage
 from canaryone.wire.decoding import Decoder, PendingCall, Prose, reported_cost
 from canaryone.wire.failures import read_failure
-from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Stop, Text, Usage
+from canaryone.wire.model import PLAIN, Dialect, Json, Reasoning, Refusal, Text
 from canaryone.wire.responses.read_request import CALLS, call_parts, reasoning_text
 from canaryone.wire.values import count, dig, label, maybe, need, objects, shallow
 

@@ -2,22 +2,12 @@
 
 import time
 
+from canaryone.model.usage import Usage
 from canaryone.wire.decoding import Prose
 from canaryone.wire.encoding import BlockEncoder, native_state, seal
 from canaryone.wire.failures import openai_error
 from canaryone.wire.memory import item_id_for
-from canaryone.wire.model import (
-    Event,
-    Failure,
-    Json,
-    Reasoning,
-    Refusal,
-    Reply,
-    Request,
-    Text,
-    ToolCall,
-    Usage,
-)
+from canaryone.wire.model import Event, Failure, Json, Reasoning, Refusal, Reply, Request, Text, ToolCall
 from canaryone.wire.sse import named_event
 from canaryone.wire.tools import arguments_object, custom_input
 from canaryone.wire.values import present

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from canaryone.gate import Figures, Interval, MetricName, Rate, Verdict
-from canaryone.record import Record
+from canaryone.model.base import Record
+from canaryone.model.fingerprint import Change
+from canaryone.model.outcomes import Cell, Figures, Interval, MetricName, Rate, Verdict
 
 VERSION = 1
 
@@ -47,19 +48,6 @@ class Manifest(Record):
     """Hashes of the code, config and options, which a resumed or merged run must share."""
     shard_identity: dict[str, str] = {}
     """The same without untracked files, which differ between machines. Shards and their merge share it."""
-
-
-class Change(Record):
-    """One way in which cells differ from their fingerprints."""
-
-    kind: str
-    """file, task, route, model, params, asked_models, served_models, served_by, agent or judge."""
-    subject: str
-    """The file's path, or the task or lane."""
-    text: str
-    """A whole phrase, like `prompts/system.md changed`."""
-    tasks: list[str] = []
-    lanes: list[str] = []
 
 
 class Comparison(Record):
@@ -107,8 +95,8 @@ class Conclusion(Record):
     problems: list[str] = []
     """Why the run could not finish or decide, each with its next step."""
     notes: list[str] = []
-    unfinished: list[tuple[str, str]] = []
-    """The (task, lane) cells that did not get all their trials."""
+    unfinished: list[Cell] = []
+    """The cells that did not get all their trials."""
     comparisons: list[Comparison] = []
     """For `test` only."""
     changes: list[Change] = []

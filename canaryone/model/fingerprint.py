@@ -1,16 +1,73 @@
-"""What differs between two sets of fingerprints, in words."""
+"""What a cell's results depend on, and how that differs between two runs, in words."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from canaryone.gate import Cell
-from canaryone.store.manifest import Change
-from canaryone.store.snapshot import Fingerprint
+from pydantic import JsonValue
+
+from canaryone.model.base import Record
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import Trial
 
 _SETTINGS = {"route": "route", "model": "model", "params": "params"}
 # These are seen in the traffic, so a run that made no call says nothing about them.
 _OBSERVED = {"served_models": "the model that answered", "served_by": "the host that answered"}
 _ACROSS_LANES = {"asked_models": "the model asked for", "agent": "the agent", "judge": "the judge"}
+
+
+class Fingerprint(Record):
+    """Everything that a cell's results depend on, as far as we can see it."""
+
+    route: str
+    model: str | None = None
+    params: dict[str, JsonValue] = {}
+    asked_models: list[str] = []
+    served_models: list[str] = []
+    served_by: list[str] = []
+    agent: str | None = None
+    """Its name and version."""
+    judge: str | None = None
+    """Its route, model and rubric version."""
+    task: dict[str, str] = {}
+    """A hash for each key of the task's definition."""
+    context: dict[str, str] = {}
+    """A hash for each context file, by its path from the config's folder."""
+    commit: str | None = None
+
+
+class Change(Record):
+    """One way in which cells differ from their fingerprints."""
+
+    kind: str
+    """file, task, route, model, params, asked_models, served_models, served_by, agent or judge."""
+    subject: str
+    """The file's path, or the task or lane."""
+    text: str
+    """A whole phrase, like `prompts/system.md changed`."""
+    tasks: list[str] = []
+    lanes: list[str] = []
+
+
+def without_port(address: str) -> str:
+    """A server that starts on a free port each time is still the same server."""
+    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", address)
+
+
+def with_traffic(planned: Fingerprint, trials: Sequence[Trial]) -> Fingerprint:
+    calls = [call for trial in trials for call in trial.calls if call.protocol]
+    reported = (model for trial in trials if not trial.calls for model in trial.spend.cold_tokens)
+    return planned.model_copy(
+        update={
+            "asked_models": _distinct(call.asked_model for call in calls),
+            "served_models": _distinct([*(call.served_model for call in calls), *reported]),
+            "served_by": _distinct(call.served_by for call in calls),
+        }
+    )
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return sorted(set(filter(None, names)))
 
 
 def changes_between(before: Mapping[Cell, Fingerprint], now: Mapping[Cell, Fingerprint]) -> list[Change]:

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Collection, Iterable, Sequence, Sized
 
-from canaryone.gate import Interval, Rate
-from canaryone.judge.score import WARN_BELOW
+from canaryone.model.outcomes import Cell, Interval, Rate
+from canaryone.model.trial import WARN_BELOW
 
 UNKNOWN = "unknown"
 NOTHING = "–"
@@ -139,3 +139,7 @@ def listing(items: Sequence[str], most: int = 3) -> str:
     """Like `a, b and c`, or `a, b, c and 4 more`."""
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def cell_list(cells: Collection[Cell], most: int = 5) -> str:
+    return listing([f"{task} on {lane}" for task, lane in cells], most)

@@ -1,8 +1,9 @@
 """What the meter records about one model request. Unknown is None, never 0."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from canaryone.record import Record
+from canaryone.model.base import Record
+from canaryone.model.usage import Usage
 
 Stop = Literal["complete", "length", "tool_use", "refusal", "error", "other"]
 CostSource = Literal["provider", "config", "catalog", "genai-prices"]
@@ -50,6 +51,7 @@ class Call(Record):
     changes: list[str] = []
     """What the proxy dropped from the request or changed in it."""
 
-    if not TYPE_CHECKING:
-        # A call is filled in by some thirty assignments, and pydantic's own method checks no value either.
-        __setattr__ = object.__setattr__
+    @property
+    def usage(self) -> Usage:
+        cached = self.cache_read_tokens, self.cache_write_tokens, self.cache_write_1h_tokens
+        return Usage(self.input_tokens, *cached, self.output_tokens, self.reasoning_tokens)

@@ -2,12 +2,16 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from canaryone.cost.spend import known_usd
 from canaryone.errors import BudgetSpent
+from canaryone.model.call import Call
+from canaryone.model.trial import Trial
 
 LEAST_OUTPUT = 16
 """The smallest output cap that every protocol takes."""
@@ -44,6 +48,32 @@ class Budget:
         return BudgetSpent(
             f"Too little of {self.name} (${self.cap_usd:g}) is left for another call. Raise it to go on."
         )
+
+
+class Budgets:
+    """The run's budget and each task's."""
+
+    def __init__(self, run_usd: float | None, task_usd: Mapping[str, float], sharded: bool) -> None:
+        whose = "this shard's part of " if sharded else ""
+        self.run = Budget(f"{whose}the run's budget", run_usd)
+        self._tasks = {
+            name: Budget(f"{whose}the budget of task {name}", usd) for name, usd in task_usd.items()
+        }
+
+    def covering(self, task: str | None) -> list[Budget]:
+        return [self.run, *([self._tasks[task]] if task in self._tasks else [])]
+
+    def charge_earlier_work(self, logged: Iterable[tuple[str, Call]], trials: Iterable[Trial]) -> None:
+        """Count what was spent before a resume or by shards, trials that were cut short included."""
+        spent: dict[str, float] = defaultdict(float)
+        for meter_name, call in logged:
+            spent[meter_name.partition("/")[0]] += call.cost_usd or 0
+        for trial in trials:
+            # The native route has no traffic, and a kill may have cut the log's end.
+            spent[trial.id] = max(spent[trial.id], known_usd(trial))
+        for trial_id, usd in spent.items():
+            for budget in self.covering(trial_id.partition("@")[0]):
+                budget.charge(usd)
 
 
 class WorstCase(NamedTuple):

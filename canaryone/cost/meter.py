@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from time import monotonic
 
-from canaryone.proxy.budget import Budget
-from canaryone.proxy.call import Call
+from canaryone.cost.budget import Budget
+from canaryone.model.call import Call
 
 
 class Stopwatch:

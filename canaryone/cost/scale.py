@@ -1,18 +1,17 @@
 """Put recorded and current trials on one scale, so that a cold cache, a new price list or a new judge
 cannot look like a regression."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from canaryone.config.lanes import Price
-from canaryone.gate import Cell, Outcome
-from canaryone.proxy.pricing import list_price
-from canaryone.runner.planning.fingerprint import without_port
-from canaryone.runner.planning.plan import Plan
-from canaryone.runner.trial.spend import weighted_tokens
-from canaryone.store.records import Spend, Trial
-from canaryone.store.snapshot import Fingerprint
+from canaryone.config.lanes import Lane
+from canaryone.cost.billing import usd_at
+from canaryone.cost.spend import PriceList, weighted_tokens
+from canaryone.model.fingerprint import Fingerprint, without_port
+from canaryone.model.outcomes import Cell, Outcome
+from canaryone.model.snapshot import RecordedCell
+from canaryone.model.trial import Trial, outcome
+from canaryone.model.usage import Spend
 
 Scale = Literal["table", "recorded", "tokens"]
 
@@ -21,17 +20,19 @@ class LaneScale:
     """One lane's outcomes, as the gate should see them. The scale is the same for all of the lane's cells,
     because the gate pools them, and it can change while trials come in, as models appear."""
 
-    def __init__(self, plan: Plan, name: str) -> None:
-        lane = plan.baseline.repriced.get(name, plan.lanes[name])
-        self._recorded = {cell: plan.baseline.cells[cell] for cell in plan.cells if cell[1] == name}
-        pairs = [(old.fingerprint, plan.fingerprints[cell]) for cell, old in self._recorded.items()]
+    def __init__(
+        self,
+        lane: Lane,
+        recorded: Mapping[Cell, RecordedCell],
+        fingerprints: Mapping[Cell, Fingerprint],
+        prices: PriceList,
+    ) -> None:
+        self._recorded, self._price = recorded, prices
+        pairs = [(old.fingerprint, fingerprints[cell]) for cell, old in recorded.items()]
         self.weighted = all(now.judge and old.judge == now.judge for old, now in pairs)
         self._same_lane = all(_destination(old) == _destination(now) for old, now in pairs)
         self._native = lane.native
         self._one_price_for_any_model = lane.price is not None and lane.model is None
-        self._price: Callable[[str], Price | None] = cache(
-            lambda model: list_price(lane, model, plan.suite.folder)
-        )
         self._before, self._now = _Seen(), _Seen()
         self._before.add(trial for cell in self._recorded.values() for trial in cell.trials)
         self._counted = dict.fromkeys(self._recorded, 0)
@@ -48,13 +49,11 @@ class LaneScale:
             self.scale = scale
             self.current = {cell: [] for cell in self._recorded}
             self.baseline = {
-                cell: [self._outcome(trial.status, trial, trial.judge) for trial in recorded.trials]
+                cell: [outcome(trial, self._cost, self.weighted) for trial in recorded.trials]
                 for cell, recorded in self._recorded.items()
             }
         for cell, outcomes in self.current.items():
-            outcomes += [
-                self._outcome(trial.status, trial.spend, trial.judge) for trial in runs[cell][len(outcomes) :]
-            ]
+            outcomes += [outcome(trial, self._cost, self.weighted) for trial in runs[cell][len(outcomes) :]]
 
     def _choose(self) -> Scale:
         models = self._before.models | self._now.models
@@ -68,9 +67,6 @@ class LaneScale:
                 return "tokens"
         return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
 
-    def _outcome(self, status: str, spend: Spend, judge: float | None) -> Outcome:
-        return Outcome(status == "pass", self._cost(spend), judge if self.weighted else None)
-
     def _cost(self, spend: Spend) -> float | None:
         if self.scale == "recorded":
             return spend.cold_cost_usd
@@ -79,7 +75,9 @@ class LaneScale:
         if self.scale == "tokens":
             return weighted_tokens(spend.cold_tokens.values())
         return sum(
-            tokens.usd(price) for model, tokens in spend.cold_tokens.items() if (price := self._price(model))
+            usd_at(price, tokens)
+            for model, tokens in spend.cold_tokens.items()
+            if (price := self._price(model))
         )
 
 

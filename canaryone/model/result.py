@@ -1,17 +1,13 @@
 """`result.json`: all that the terminal, Markdown, JUnit and GitHub need. Unknown is None."""
 
-import re
 from typing import Literal
 
-from pydantic import ValidationError
-
-from canaryone.errors import UsageError
-from canaryone.gate import Interval, Rate, Verdict
-from canaryone.proxy.call import Stop
-from canaryone.record import Record
-from canaryone.store.manifest import Blame, Change, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
-from canaryone.store.records import Status
-from canaryone.store.run_folder import RunFolder
+from canaryone.model.base import Record
+from canaryone.model.call import Stop
+from canaryone.model.fingerprint import Change
+from canaryone.model.outcomes import Interval, Rate, Verdict
+from canaryone.model.run import Blame, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
+from canaryone.model.trial import Status
 
 VERSION = 1
 
@@ -191,18 +187,3 @@ class Result(Record):
     def compared(self) -> bool:
         """Whether verdicts are the gate's, rather than counts of passes."""
         return self.command == "test" and self.shard is None
-
-
-def render_json(result: Result) -> str:
-    # These escapes read back as the same text, but no terminal or job log acts on them.
-    active = r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]|#(?=#\[)"
-    return re.sub(active, lambda found: f"\\u{ord(found[0]):04x}", result.model_dump_json(indent=2))
-
-
-def load_result(run: RunFolder) -> Result:
-    try:
-        return Result.model_validate_json(run.result.read_bytes())
-    except (OSError, ValidationError):
-        raise UsageError(
-            f"{run.result} is missing or damaged. Run `canaryone report {run.path.name}` to rebuild it."
-        ) from None

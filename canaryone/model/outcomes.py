@@ -1,0 +1,59 @@
+"""What the gate takes and gives. It needs no pydantic, so that the gate does not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Cell(NamedTuple):
+    """One task on one lane. The gate also takes a plain pair."""
+
+    task: str
+    lane: str
+
+
+Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
+MetricName = Literal["pass_rate", "cost"]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One trial that passed or failed. Trials that ended in an error never reach the gate."""
+
+    passed: bool
+    cost_usd: float | None = None
+    judge: float | None = None
+
+
+Outcomes = Mapping[Cell, Sequence[Outcome]]
+"""Each cell's outcomes, in the order in which their trials started."""
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """An estimate and its limits, all finite. Those in a result are two-sided 95% limits."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A pass rate. A lane's interval weighs tasks equally, so its estimate need not be passes ÷ runs."""
+
+    passes: int
+    runs: int
+    interval: Interval | None
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """A lane's or a cell's headline numbers. Tasks weigh equally, and unknown is None."""
+
+    pass_rate: Rate
+    usd_per_trial: float | None
+    usd_per_pass: float | None
+    judge: float | None
+    weighted_usd_per_pass: float | None
+    weighted_interval: Interval | None

@@ -1,0 +1,158 @@
+"""A trial as a run stores it and as a snapshot does, and what the gate takes from either."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from canaryone.model.base import Record
+from canaryone.model.call import Call
+from canaryone.model.outcomes import Cell, Outcome
+from canaryone.model.usage import Spend
+
+FULL_POINTS = 25
+WARN_BELOW = 50
+
+
+class ScorePart(Record):
+    points: float
+    evidence: str
+
+
+class Score(Record):
+    """What the judge gave a trial: four parts of 25."""
+
+    action: ScorePart
+    grounding: ScorePart
+    verification: ScorePart
+    efficiency: ScorePart
+    narrated: bool = False
+    """Tools were offered and none was called."""
+
+    @property
+    def total(self) -> float:
+        return self.action.points + self.grounding.points + self.verification.points + self.efficiency.points
+
+
+Status = Literal["pass", "fail", "error"]
+
+
+class CheckResult(Record):
+    """What one verifier found."""
+
+    kind: str
+    """The verifier's key in the config."""
+    argument: str
+    passed: bool
+    output: str = ""
+    """The start and end of what a command printed."""
+
+
+class Trial(Record):
+    task: str
+    lane: str
+    index: int
+    """Its place among the cell's trials, in the order that they started, from 0."""
+    attempt: int = 0
+    """How many trials at this index ended in `error` before it."""
+    status: Status
+    reason: str | None = None
+    """Why it did not pass, in one line."""
+    started_at: float
+    duration_s: float
+    spend: Spend = Spend()
+    calls: list[Call] = []
+    """Empty on the `native` route, where `spend` is what the agent reported."""
+    checks: list[CheckResult] = []
+    tampered: list[str] = []
+    """Protected files that the agent changed."""
+    notes: list[str] = []
+    score: Score | None = None
+    unjudged: str | None = None
+    """Why the judge gave no score."""
+    judge_calls: list[Call] = []
+
+    @property
+    def id(self) -> str:
+        return trial_id(self.task, self.lane, self.index, self.attempt)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.task, self.lane)
+
+    @property
+    def judge(self) -> float | None:
+        return self.score.total if self.score else None
+
+    def recorded(self) -> "RecordedTrial":
+        judge = None if self.judge is None else round(self.judge, 1)
+        return RecordedTrial(**dict(self.spend), status=self.status, judge=judge, seconds=self.duration_s)
+
+
+def trial_id(task: str, lane: str, index: int, attempt: int) -> str:
+    """Also the name of the trial's folder. `@` and `+` cannot be part of a name."""
+    return f"{task}@{lane}+{index + 1}" + (f".{attempt}" if attempt else "")
+
+
+class RecordedTrial(Spend):
+    """What a snapshot keeps of a trial."""
+
+    status: Literal["pass", "fail"]
+    judge: Annotated[float, Field(ge=0, le=100)] | None = None
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+    @property
+    def spend(self) -> Spend:
+        return self
+
+
+def outcome(
+    trial: Trial | RecordedTrial,
+    cost: Callable[[Spend], float | None] = attrgetter("cost_usd"),
+    judged: bool = True,
+) -> Outcome:
+    """Of a trial that passed or failed; by default with its billed cost and its score."""
+    return Outcome(trial.status == "pass", cost(trial.spend), trial.judge if judged else None)
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Why a cell gets no more trials."""
+
+    reason: str
+    budget: bool = False
+
+
+class CountedTrials:
+    """The trials that count, by cell and in the order in which they started."""
+
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self.trials: dict[str, Trial] = {}
+        """Every trial by its id, errors included."""
+        self.runs: dict[Cell, list[Trial]] = defaultdict(list)
+        """Each cell's passes and failures up to its first gap. Failures tend to end first, so a trial
+        that overtook an earlier one has to wait for it."""
+        self._finished: dict[Cell, dict[int, Trial]] = defaultdict(dict)
+        self._errors: Counter[tuple[Cell, int]] = Counter()
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        self.trials[trial.id] = trial
+        if trial.status == "error":
+            place = trial.cell, trial.index
+            self._errors[place] = max(self._errors[place], trial.attempt + 1)
+            return
+        finished, runs = self._finished[trial.cell], self.runs[trial.cell]
+        finished[trial.index] = trial
+        while len(runs) in finished:
+            runs.append(finished[len(runs)])
+
+    def has(self, cell: Cell, index: int) -> bool:
+        return index in self._finished[cell]
+
+    def next_attempt(self, cell: Cell, index: int) -> int:
+        return self._errors[cell, index]
