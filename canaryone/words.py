@@ -135,6 +135,12 @@ def scope(tasks: Sized, lanes: Sized) -> str:
     return f"{count(len(tasks), 'task')} on {count(len(lanes), 'lane')}"
 
 
+def choices(names: Iterable[str]) -> str:
+    """Like `a, b or c`."""
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def listing(items: Sequence[str], most: int = 3) -> str:
     """Like `a, b and c`, or `a, b, c and 4 more`."""
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)

@@ -12,13 +12,15 @@ from support import shop
 from support.newcomers import PYTHON_APP, fill
 from support.shared import ROOT
 
+from canaryone import suite
 from canaryone.cli import COMMANDS, cli
 from canaryone.cli.running import run_options
-from canaryone.config import suite, yaml_tree
+from canaryone.config import yaml_tree
 from canaryone.config.lanes import Lane
-from canaryone.config.tasks import Task, Verifier
 from canaryone.providers.routes import check_routes
 from canaryone.sim.rules import load_rules
+from canaryone.tasks.task import Task
+from canaryone.tasks.verifiers import VerifyEntry
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 
@@ -89,7 +91,15 @@ def test_every_command_option_and_key_is_in_the_reference():
     options = [*shared, *cli.get_command(None, "test").params, *cli.get_command(None, "record").params]
     names = [*COMMANDS, *(max(option.opts, key=len) for option in options)]
     assert [name for name in names if f"`{name}" not in commands] == []
-    models = (suite.Config, suite.GateSettings, suite.WorkspaceSettings, suite.Service, Lane, Task, Verifier)
+    models = (
+        suite.Config,
+        suite.GateSettings,
+        suite.WorkspaceSettings,
+        suite.Service,
+        Lane,
+        Task,
+        VerifyEntry,
+    )
     keys = [field.alias or name for model in models for name, field in model.model_fields.items()]
     assert [key for key in keys if f"`{key}`" not in config] == []
 

@@ -1,28 +1,36 @@
 """Claude Code, headless."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from canaryone.agents.claude_settings import environment, own_login, settings
-from canaryone.agents.driver import AgentInput, AgentReport, Launch
+from canaryone.agents.claude_settings import CREDENTIALS, own_login, settings, variables
+from canaryone.agents.driver import (
+    AgentInput,
+    AgentReport,
+    Launch,
+    NamedDriver,
+    Program,
+    events,
+    refused_to_start,
+)
 from canaryone.agents.login import Login
-from canaryone.agents.program import events, name_and_version, refused_to_start
 from canaryone.model.usage import Tokens
 
 
-@dataclass(frozen=True)
-class ClaudeCode:
-    args: list[str]
-
-    def identify(self, env: Mapping[str, str], folder: Path) -> str:
-        return name_and_version("claude-code", env, folder)
+class ClaudeCode(NamedDriver):
+    program = Program(
+        "claude-code",
+        "claude",
+        "npm install -g @anthropic-ai/claude-code",
+        CREDENTIALS,
+        "CLAUDE_CONFIG_DIR",
+        reports_cost=True,
+    )
 
     def launch(self, given: AgentInput) -> Launch:
         login = Login() if given.base_url else own_login(given)
-        env = environment(given, login)
+        env = variables(given, login)
         file = given.scratch / "claude-settings.json"
         file.touch(mode=0o600)
         file.write_text(json.dumps(settings(given, login, env)))

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from canaryone.agents.driver import AgentInput
+from canaryone.agents.driver import CALL_TIMEOUT_MS, MCP_WAIT_MS, AgentInput
 from canaryone.agents.home import fresh_variables, real_home
 from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import CALL_TIMEOUT_MS, MCP_WAIT_MS, PROGRAMS
 
 _PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
-_CREDENTIALS = PROGRAMS["claude-code"].logins
+CREDENTIALS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")
 _GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS")
 _CLOUDS = (
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
@@ -31,7 +30,7 @@ _CLOUD_CREDENTIALS = (
     "AWS_SESSION_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",
 )
-_ROUTING = (*_CREDENTIALS, *_GATEWAY, *_CLOUDS, "ANTHROPIC_UNIX_SOCKET")
+_ROUTING = (*CREDENTIALS, *_GATEWAY, *_CLOUDS, "ANTHROPIC_UNIX_SOCKET")
 _PROXIES = [
     name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
 ]
@@ -54,12 +53,12 @@ def own_login(given: AgentInput) -> Login:
     chosen = given.env.get("CLAUDE_CONFIG_DIR")
     folder = Path(chosen) if chosen else real_home(given) / ".claude"
     file = Path(given.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder) / ".credentials.json"
-    gateway, credentials = exported(given.keys, *_GATEWAY), exported(given.keys, *_CREDENTIALS)
+    gateway, credentials = exported(given.keys, *_GATEWAY), exported(given.keys, *CREDENTIALS)
     personal = read_table(folder / "settings.json")
     personal_env = table(personal.get("env"))
     if _uses_a_cloud(given.keys.environment) or _uses_a_cloud(personal_env):
         return Login(exported(given.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",), personal=True)
-    if personal.get("apiKeyHelper") or any(personal_env.get(name) for name in (*_CREDENTIALS, *_GATEWAY)):
+    if personal.get("apiKeyHelper") or any(personal_env.get(name) for name in (*CREDENTIALS, *_GATEWAY)):
         return Login(gateway | credentials, (file, folder / "settings.json"), personal=True)
     if credentials:
         return Login(gateway | credentials)
@@ -79,8 +78,8 @@ def _uses_a_cloud(env: Mapping[str, Any]) -> bool:
     return any(str(env.get(name, "")).lower() in ("1", "true", "yes", "on") for name in _CLOUDS)
 
 
-def environment(given: AgentInput, login: Login) -> dict[str, str]:
-    env = dict(given.env) if login.personal else _fresh_environment(given, login)
+def variables(given: AgentInput, login: Login) -> dict[str, str]:
+    env = dict(given.env) if login.personal else _fresh_variables(given, login)
     env.setdefault("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", str(MCP_WAIT_MS))
     if not given.base_url:
         return {"CLAUDE_CODE_MAX_RETRIES": _NATIVE_RETRIES} | env | _QUIET | login.variables
@@ -91,7 +90,7 @@ def environment(given: AgentInput, login: Login) -> dict[str, str]:
     return unrouted | _QUIET | _through_proxy(given)
 
 
-def _fresh_environment(given: AgentInput, login: Login) -> dict[str, str]:
+def _fresh_variables(given: AgentInput, login: Login) -> dict[str, str]:
     env = fresh_variables(given, _PREFIXES)
     env["CLAUDE_CONFIG_DIR"] = f"{env['HOME']}/.claude"
     if login.files:

@@ -1,24 +1,25 @@
 """Codex, headless."""
 
+import base64
 import json
+import time
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from canaryone.agents.driver import AgentInput, AgentReport, Launch
-from canaryone.agents.home import fresh_variables, real_home
-from canaryone.agents.login import Login, exported, read_table, table
-from canaryone.agents.program import (
+from canaryone.agents.driver import (
     CALL_TIMEOUT_MS,
     MCP_WAIT_MS,
-    PROGRAMS,
+    AgentInput,
+    AgentReport,
+    Launch,
+    NamedDriver,
+    Program,
     events,
-    name_and_version,
     refused_to_start,
 )
-from canaryone.agents.renewal import wait_for_renewal
+from canaryone.agents.home import fresh_variables, real_home
+from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.model.usage import Tokens, Usage
 
 _PREFIXES = ("CODEX_",)
@@ -39,23 +40,31 @@ _UNATTENDED = {
     "features.unbounded_connection_retries": False,
 }
 
+# Codex renews a token a little before it expires.
+_MARGIN_S = 300
+_RENEWAL_TIMEOUT_S = 15
+_POLL_S = 0.05
 
-@dataclass(frozen=True)
-class Codex:
-    args: list[str]
 
-    def identify(self, env: Mapping[str, str], folder: Path) -> str:
-        return name_and_version("codex", env, folder)
+class Codex(NamedDriver):
+    program = Program(
+        "codex",
+        "codex",
+        "npm install -g @openai/codex",
+        ("CODEX_ACCESS_TOKEN", "CODEX_API_KEY"),
+        "CODEX_HOME",
+        reports_cost=False,
+    )
 
     def launch(self, given: AgentInput) -> Launch:
         login = Login() if given.base_url else _own_login(given)
         for file in login.files:
-            wait_for_renewal(file)
+            _wait_for_renewal(file)
         # Flags outrank the project's config, and leave a personal config.toml unwritten.
         overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(given).items()]
         command = ["codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", *overrides]
         notes = login.notes("Codex", "CODEX_API_KEY")
-        return Launch([*command, *self.args], _environment(given, login), given.prompt.encode(), notes, login)
+        return Launch([*command, *self.args], _variables(given, login), given.prompt.encode(), notes, login)
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         seen = list(events(stdout))
@@ -75,7 +84,7 @@ def _own_login(given: AgentInput) -> Login:
     """The login that Codex would use in the user's shell; failing that, a key that we hold."""
     folder = Path(given.env.get("CODEX_HOME") or real_home(given) / ".codex")
     file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
-    credentials = exported(given.keys, *PROGRAMS["codex"].logins)
+    credentials = exported(given.keys, *Codex.program.logins)
     if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
         provider = table(table(config.get("model_providers")).get(str(config.get("model_provider"))))
         return Login(credentials | exported(given.keys, provider.get("env_key", "")), (file,), personal=True)
@@ -89,7 +98,7 @@ def _own_login(given: AgentInput) -> Login:
     return Login(personal=True)
 
 
-def _environment(given: AgentInput, login: Login) -> dict[str, str]:
+def _variables(given: AgentInput, login: Login) -> dict[str, str]:
     if login.personal:
         return {**given.env, **login.variables}
     env = fresh_variables(given, _PREFIXES)
@@ -140,3 +149,31 @@ def _failure(last: dict[str, Any]) -> str | None:
 def _tokens(usage: dict[str, int]) -> Tokens:
     read, written = usage.get("cached_input_tokens"), usage.get("cache_write_input_tokens")
     return Usage(usage.get("input_tokens"), read, written, output=usage.get("output_tokens")).tokens
+
+
+_deadlines: dict[str, float] = {}
+"""By expired token: until when the trial that found it has to renew it."""
+
+
+def _wait_for_renewal(file: Path) -> None:
+    """Codex renews a login without a lock, and a refresh token works once. So one trial goes first."""
+    token = _access_token(file)
+    if not _expires_soon(token):
+        return
+    mine = time.monotonic() + _RENEWAL_TIMEOUT_S
+    deadline = _deadlines.setdefault(token, mine)
+    # While Codex rewrites the file, it holds no token.
+    while deadline is not mine and time.monotonic() < deadline and _access_token(file) in (token, ""):
+        time.sleep(_POLL_S)
+
+
+def _access_token(file: Path) -> str:
+    return str(table(read_table(file).get("tokens")).get("access_token", ""))
+
+
+def _expires_soon(web_token: str) -> bool:
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(web_token.split(".")[1] + "=="))
+        return float(claims["exp"]) < time.time() + _MARGIN_S
+    except (LookupError, TypeError, ValueError):
+        return False

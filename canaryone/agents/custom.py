@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from canaryone.agents.driver import AgentInput, AgentReport, Launch
-from canaryone.agents.program import stderr_tail
+from canaryone.agents.driver import AgentInput, AgentReport, Driver, Launch, stderr_tail
 
 _SHELL_COULD_NOT_START = (126, 127)
 
 
 @dataclass(frozen=True)
-class Custom:
+class Custom(Driver):
     command: str
     args: list[str]
 

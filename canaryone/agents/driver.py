@@ -1,13 +1,30 @@
-"""What the runner and an agent's driver hand each other."""
+"""What a trial and an agent's driver hand each other, and what all drivers share."""
 
-from collections.abc import Collection, Mapping
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, ClassVar
 
 from canaryone.agents.login import Login
 from canaryone.config.keys import Keys
+from canaryone.errors import CannotRun
 from canaryone.model.usage import Tokens
+
+# A call may wait long in the proxy's queue. The trial's own timeout is the one that counts.
+CALL_TIMEOUT_MS = 3_600_000
+# Both agents soon go on without a slow MCP server, so the machine's load would decide which tools they get.
+MCP_WAIT_MS = 30_000
+
+_VERSION_TIMEOUT_S = 60
+_TAIL_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -59,12 +76,85 @@ class AgentReport:
     notes: list[str] = field(default_factory=list)
 
 
-class Driver(Protocol):
+class Driver(ABC):
+    @abstractmethod
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
         """The agent's name and version. Blocks; raises CannotRun if it is missing or does not start."""
 
+    @abstractmethod
     def launch(self, given: AgentInput) -> Launch:
         """Write the trial's settings into its scratch folder, and say what to start. Blocks."""
 
+    @abstractmethod
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         """Read what the agent printed. A `returncode` of None means that it was stopped."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """An agent that the config can name."""
+
+    name: str
+    command: str
+    install: str
+    logins: tuple[str, ...]
+    """The variables that can log it in. The last is the plain API key."""
+    config_variable: str
+    """The variable that moves its config folder."""
+    reports_cost: bool
+
+    def identify(self, env: Mapping[str, str], folder: Path) -> str:
+        program, install = self.command, f"Install it with `{self.install}`."
+        if not shutil.which(program, path=env.get("PATH", os.defpath)):
+            raise CannotRun(f"The agent's command `{program}` is not on the PATH. {install}")
+        # Even this writes into the agent's config folder, which must not be the user's.
+        with tempfile.TemporaryDirectory(prefix="canaryone-") as config:
+            try:
+                done = subprocess.run(
+                    [program, "--version"],
+                    cwd=folder,
+                    env={**env, self.config_variable: config},
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=_VERSION_TIMEOUT_S,
+                )
+            except (OSError, subprocess.TimeoutExpired) as error:
+                raise CannotRun(f"The agent `{program}` does not start: {error}. {install}") from None
+        version = re.search(rb"\d+\.\d+[\w.+-]*", done.stdout)
+        if done.returncode or not version:
+            raise CannotRun(f"The agent `{program}` does not start: {stderr_tail(done.stderr)}. {install}")
+        return f"{self.name} {version[0].decode()}"
+
+
+@dataclass(frozen=True)
+class NamedDriver(Driver):
+    program: ClassVar[Program]
+    args: list[str]
+
+    def identify(self, env: Mapping[str, str], folder: Path) -> str:
+        return self.program.identify(env, folder)
+
+
+def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> AgentReport:
+    """The report of an agent that printed no event at all."""
+    if returncode is None:
+        return AgentReport(error=f"The agent `{program}` had not started when its time ran out.")
+    return AgentReport(
+        unstartable=f"The agent `{program}` does not start: {stderr_tail(stderr)}. "
+        "Check its `args` and the project's settings for it, or update it."
+    )
+
+
+def stderr_tail(stderr: bytes) -> str:
+    words = stderr[-_TAIL_BYTES:].decode(errors="replace").split()
+    # The rest of a key that was cut in two would escape the masker.
+    whole = words[1:] if len(stderr) > _TAIL_BYTES else words
+    return " ".join(whole).rstrip(".") or "it printed no reason"
+
+
+def events(stdout: bytes) -> Iterator[dict[str, Any]]:
+    """Each JSON line. Long output has lost its middle, so other lines are expected."""
+    for line in stdout.splitlines():
+        if line.startswith(b"{"):
+            with suppress(ValueError):
+                yield json.loads(line)

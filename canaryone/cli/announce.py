@@ -7,9 +7,9 @@ import click
 
 from canaryone import words
 from canaryone.model.result import VERSION, Result
+from canaryone.plan.estimate import Estimate, estimate
+from canaryone.plan.plan import Plan
 from canaryone.report.tables import Column, Row, Table
-from canaryone.runner.planning.estimate import Estimate, estimate
-from canaryone.runner.planning.plan import Plan
 
 _FIGURES = ("likely trials", "at most", "$/trial", "time/trial")
 
@@ -19,11 +19,11 @@ def spend(plan: Plan) -> None:
 
 
 def dry_run(plan: Plan, as_json: bool) -> None:
+    from canaryone.process.cancellation import run_interruptibly
     from canaryone.report.terminal import print_table
-    from canaryone.runner.interrupts import run_interruptibly
-    from canaryone.runner.rig import check_workspaces
+    from canaryone.trial.resources import check_worktrees
 
-    run_interruptibly(check_workspaces(plan))
+    run_interruptibly(check_worktrees(plan))
     expected = estimate(plan)
     if as_json:
         cells = [

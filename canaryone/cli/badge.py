@@ -16,14 +16,13 @@ from canaryone.cli.options import config_option
 @config_option
 def command(lane: str | None, output: Path | None, config: Path | None) -> None:
     """Print the snapshot's pass rate and weighted $/pass as a shields.io endpoint."""
-    from canaryone.atomic import write_atomically
-    from canaryone.config.suite import load
+    from canaryone.disk import write_atomically
     from canaryone.errors import UsageError
     from canaryone.model.snapshot import cells_of
+    from canaryone.plan.selection import Options, select
     from canaryone.report.snapshots import badge
-    from canaryone.runner.planning.options import Options
-    from canaryone.runner.planning.selection import select
     from canaryone.store.snapshot_files import read_snapshots
+    from canaryone.suite import load
 
     suite = load(config)
     recorded = cells_of(read_snapshots(suite))

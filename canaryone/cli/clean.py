@@ -10,8 +10,8 @@ def command() -> None:
     Runs that are still going, stored runs and snapshots are left alone. Every run that needs a
     worktree does this first.
     """
-    from canaryone.runner.processes.leftovers import clean_dead_runs
     from canaryone.words import count
+    from canaryone.workspace.leftovers import clean_dead_runs
 
     swept = clean_dead_runs()
     if swept.removed or swept.processes:

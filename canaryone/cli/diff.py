@@ -19,10 +19,10 @@ def command(before: str, after: str | None, as_json: bool, config: Path | None) 
     whatever the differences are: gating is the job of `test`.
     """
     from canaryone import words
-    from canaryone.config.suite import load
     from canaryone.report.snapshots import difference_table, render_records, simulated_note
     from canaryone.report.terminal import print_table
     from canaryone.store.difference import difference, snapshots_named
+    from canaryone.suite import load
 
     suite = load(config)
     old, new = snapshots_named(suite, before), snapshots_named(suite, after)

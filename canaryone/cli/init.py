@@ -13,11 +13,11 @@ from canaryone.errors import UsageError
 
 if TYPE_CHECKING:
     from canaryone.config.keys import Keys
-    from canaryone.config.suite import Suite
     from canaryone.onboard.draft import Draft
     from canaryone.onboard.lanes import LaneChoice
     from canaryone.onboard.scan.findings import Scan
     from canaryone.onboard.summaries import Descriptions
+    from canaryone.suite import Suite
 
 _MOST_LISTED = 15
 
@@ -64,10 +64,10 @@ def command(
 ) -> None:
     """Write a canaryone.yaml from the tests, agents and keys that are here. No file is ever overwritten."""
     from canaryone.config.keys import Keys
-    from canaryone.config.suite import find
     from canaryone.onboard import canaryfile
     from canaryone.onboard.lanes import LaneChoice, named
     from canaryone.onboard.workflow import check_action
+    from canaryone.suite import find
 
     # The commands of a converted file start in its own folder.
     path = _free_path(config, source.parent if source else Path())
@@ -98,7 +98,7 @@ def command(
 
 
 def _free_path(config: Path | None, folder: Path) -> Path:
-    from canaryone.config.suite import FILE_NAMES
+    from canaryone.suite import FILE_NAMES
 
     for path in [config] if config else (folder / name for name in FILE_NAMES):
         if os.path.lexists(path):
@@ -137,7 +137,7 @@ def _summaries(
     found: "Scan", choice: "LaneChoice", path: Path, keys: "Keys", rescan: bool, yes: bool
 ) -> "Descriptions | None":
     from canaryone.onboard.summaries import Summarizer
-    from canaryone.runner.interrupts import run_interruptibly
+    from canaryone.process.cancellation import run_interruptibly
 
     reader = Summarizer(found, choice, path, keys, rescan)
     if reader.files_to_send and not yes and not click.confirm(reader.consent_question):

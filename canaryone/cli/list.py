@@ -16,12 +16,12 @@ from canaryone.cli.options import config_option, json_option
 def command(limit: int, as_json: bool, config: Path | None) -> None:
     """Show each lane's snapshot, commit by commit, newest first."""
     from canaryone import words
-    from canaryone.config.suite import load
     from canaryone.model.snapshot import cells_of
     from canaryone.report.snapshots import history_table, render_records, simulated_note
     from canaryone.report.terminal import print_table
     from canaryone.store.history import history
     from canaryone.store.snapshot_files import read_snapshots
+    from canaryone.suite import load
     from canaryone.workspace.checkout import Checkout
 
     suite = load(config)

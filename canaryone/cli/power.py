@@ -39,13 +39,12 @@ def command(
     """
     from rich.console import Console
 
-    from canaryone.config.suite import load
     from canaryone.gate.power import power
+    from canaryone.plan.baseline import load_baseline
+    from canaryone.plan.plan import policy_for
+    from canaryone.plan.selection import Options, select
     from canaryone.report.terminal import print_table
-    from canaryone.runner.planning.baseline import load_baseline
-    from canaryone.runner.planning.options import Options
-    from canaryone.runner.planning.policy import policy_for
-    from canaryone.runner.planning.selection import select
+    from canaryone.suite import load
 
     suite, options = load(config), Options("test", tasks, lanes, tags, runs)
     baseline = load_baseline(suite, select(suite, options), options, None)

@@ -14,9 +14,9 @@ import click
 from canaryone import words
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import Trial
+from canaryone.plan.plan import Plan
 from canaryone.report.layout import TRIAL_STYLES
-from canaryone.runner.observer import Observer
-from canaryone.runner.planning.plan import Plan
+from canaryone.run.scheduler import Observer
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -42,8 +42,8 @@ def command(
     run = named_run(name, config)
     manifest = run.manifest()
     if reprice:
-        from canaryone.config.suite import load
-        from canaryone.runner.reprice import reprice as fill_in_costs
+        from canaryone.run.reprice import reprice as fill_in_costs
+        from canaryone.suite import load
 
         fill_in_costs(load(config), run)
     trials = run.trials()

@@ -40,8 +40,8 @@ def show(result: "Result", as_json: bool, markdown: bool, junit: Path | None, ve
 
 def named_run(name: str | None, config: Path | None) -> "RunFolder":
     """The config only says where the runs are, so it need not be valid, or there at all."""
-    from canaryone.config.suite import FILE_NAMES, find
     from canaryone.store.run_folder import RunFolder, find_run
+    from canaryone.suite import FILE_NAMES, find
 
     if config and not name and not config.exists():
         raise UsageError(f"{config} does not exist. Check the path, or name a run.")

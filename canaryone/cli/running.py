@@ -15,7 +15,7 @@ from canaryone.errors import CanaryError
 if TYPE_CHECKING:
     from canaryone.model.result import Result
     from canaryone.model.run import CommandName
-    from canaryone.runner.planning.plan import Plan
+    from canaryone.plan.plan import Plan
 
 _MAX_SHARDS = 256
 
@@ -115,9 +115,9 @@ def run_suite(
         raise click.UsageError("--shard runs a part and --merge joins the parts. Choose one.")
 
     from canaryone.cli import announce
-    from canaryone.config.suite import load
-    from canaryone.runner.planning.options import Options
-    from canaryone.runner.planning.plan import make_plan
+    from canaryone.plan.planner import make_plan
+    from canaryone.plan.selection import Options
+    from canaryone.suite import load
 
     try:
         plan = make_plan(load(config), Options(command, outputs=(junit,) if junit else (), **settings))
@@ -138,8 +138,8 @@ def run_suite(
 
 def _execute(plan: "Plan", verbose: bool) -> "Result":
     from canaryone.cli.progress import progress
-    from canaryone.runner.interrupts import run_interruptibly
-    from canaryone.runner.session import execute
+    from canaryone.process.cancellation import run_interruptibly
+    from canaryone.run.session import execute
 
     with progress(plan, verbose) as observer:
         return run_interruptibly(execute(plan, observer))

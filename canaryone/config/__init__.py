@@ -1,1 +1,1 @@
-"""From canaryone.yaml to a validated suite; keys."""
+"""Settings as people type them: YAML with its lines, value types, lanes and keys."""

@@ -63,6 +63,9 @@ class Keys:
     def get(self, *variables: str) -> Key | None:
         return next(iter(self.every(*variables)), None)
 
+    def masker(self, variables: Iterable[str]) -> "Masker":
+        return Masker(key.value for key in self.every(*variables))
+
 
 def save_key(variable: str, value: str) -> None:
     path = key_file()

@@ -2,7 +2,7 @@
 cannot look like a regression."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from canaryone.config.lanes import Lane
 from canaryone.cost.billing import usd_at
@@ -13,7 +13,7 @@ from canaryone.model.snapshot import RecordedCell
 from canaryone.model.trial import Trial, outcome
 from canaryone.model.usage import Spend
 
-Scale = Literal["table", "recorded", "tokens"]
+CostBasis = Literal["table", "recorded", "tokens"]
 
 
 class LaneScale:
@@ -36,7 +36,7 @@ class LaneScale:
         self._before, self._now = _Seen(), _Seen()
         self._before.add(trial for cell in self._recorded.values() for trial in cell.trials)
         self._counted = dict.fromkeys(self._recorded, 0)
-        self.scale: Scale | None = None
+        self.basis: CostBasis | None = None
         self.baseline: dict[Cell, list[Outcome]] = {}
         self.current: dict[Cell, list[Outcome]] = {}
 
@@ -45,8 +45,8 @@ class LaneScale:
         for cell, counted in self._counted.items():
             self._now.add(trial.spend for trial in runs[cell][counted:])
             self._counted[cell] = len(runs[cell])
-        if self.scale != (scale := self._choose()):
-            self.scale = scale
+        if self.basis != (basis := self._choose()):
+            self.basis = basis
             self.current = {cell: [] for cell in self._recorded}
             self.baseline = {
                 cell: [outcome(trial, self._cost, self.weighted) for trial in recorded.trials]
@@ -55,7 +55,7 @@ class LaneScale:
         for cell, outcomes in self.current.items():
             outcomes += [outcome(trial, self._cost, self.weighted) for trial in runs[cell][len(outcomes) :]]
 
-    def _choose(self) -> Scale:
+    def _choose(self) -> CostBasis:
         models = self._before.models | self._now.models
         moved = models != self._before.models
         if self._same_lane and not (moved and self._one_price_for_any_model):
@@ -68,17 +68,33 @@ class LaneScale:
         return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
 
     def _cost(self, spend: Spend) -> float | None:
-        if self.scale == "recorded":
+        if self.basis == "recorded":
             return spend.cold_cost_usd
         if not spend.cold_tokens:
             return None
-        if self.scale == "tokens":
+        if self.basis == "tokens":
             return weighted_tokens(spend.cold_tokens.values())
         return sum(
             usd_at(price, tokens)
             for model, tokens in spend.cold_tokens.items()
             if (price := self._price(model))
         )
+
+
+class Scales:
+    """Every lane's outcomes, each on its own scale."""
+
+    def __init__(self, lanes: Mapping[str, LaneScale]) -> None:
+        self.lanes = lanes
+        self.baseline: dict[Cell, list[Outcome]] = {}
+        self.current: dict[Cell, list[Outcome]] = {}
+
+    def update(self, runs: Mapping[Cell, Sequence[Trial]]) -> Self:
+        for scale in self.lanes.values():
+            scale.update(runs)
+            self.baseline |= scale.baseline
+            self.current |= scale.current
+        return self
 
 
 def _destination(fingerprint: Fingerprint) -> tuple[str, str | None]:

@@ -9,8 +9,7 @@ from typing import Literal
 from canaryone.gate.model import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import likely_rates, shown_rate, summarise
 from canaryone.gate.simulation import play, record
-from canaryone.gate.standing import by_lane
-from canaryone.model.outcomes import Cell, Outcome, Outcomes, Rate
+from canaryone.model.outcomes import Cell, Outcome, Outcomes, Rate, by_lane
 
 _FEWEST_PLAYS, _MOST_PLAYS = 10, 200
 _CELL_PLAYS = 1600

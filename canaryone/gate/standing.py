@@ -5,8 +5,7 @@ of delivery therefore ends with the same trials, and so with the same verdict.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,7 +15,7 @@ from canaryone.gate.lane import assess_pool
 from canaryone.gate.model import Policy
 from canaryone.gate.rules import Rules, SuiteSize, rules_for
 from canaryone.gate.sample import summarise
-from canaryone.model.outcomes import Cell, MetricName, Outcomes, Verdict
+from canaryone.model.outcomes import Cell, MetricName, Outcomes, Verdict, by_lane
 
 Ruling = tuple[Verdict, MetricName | None]
 
@@ -121,13 +120,6 @@ class LaneAssessment:
             return "warn", check
         # A further round could still clear it, and a failure is never taken back.
         return ("incomplete", None) if self.more else ("fail", check)
-
-
-def by_lane(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
-    lanes: dict[str, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        lanes[cell[1]].append(cell)
-    return lanes
 
 
 def assess_lanes(

@@ -15,14 +15,14 @@ from typing import Any, Literal
 import click
 
 from canaryone import words
-from canaryone.config import suite as config
 from canaryone.errors import CanaryError, Exit, UsageError
 from canaryone.github.event import pull_request
 from canaryone.github.inputs import Inputs
 from canaryone.github.publish import notice_without_run, publication_of, publish
 from canaryone.model.base import Record
-from canaryone.runner.planning.options import Options
+from canaryone.plan.selection import Options
 from canaryone.store.run_folder import RunFolder
+from canaryone.suite import load
 
 _TITLES = {"not-run": "canaryone: not run", "error": "canaryone could not run"}
 
@@ -103,7 +103,7 @@ def _not_run(inputs: Inputs) -> GateStepResult | None:
     from canaryone.github.forks import keyless
 
     lanes, tags = (tuple(text.replace(",", " ").split()) for text in (inputs.lanes, inputs.tags))
-    suite = config.load(Path(inputs.config) if inputs.config else None)
+    suite = load(Path(inputs.config) if inputs.config else None)
     if not (missing := keyless(suite, Options("test", lanes=lanes, tags=tags))):
         return None
     return GateStepResult(

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from canaryone.errors import CannotRun
 from canaryone.model.base import Record
-from canaryone.runner.planning.ancestry import parents
+from canaryone.plan.baseline import parents
 from canaryone.workspace.checkout import Checkout
 
 ACCEPT_LABEL = "canaryone-accept"

@@ -1,16 +1,15 @@
 """Whether a pull request that gets no secrets can be tested at all."""
 
-from canaryone.agents.program import PROGRAMS
+from canaryone.agents import LOGIN_VARIABLES
 from canaryone.config.keys import Keys
-from canaryone.config.suite import Suite
 from canaryone.errors import CannotRun
+from canaryone.plan.selection import Options, select
 from canaryone.providers import routes
 from canaryone.providers.target import Target
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.selection import select
+from canaryone.suite import Suite
 
 # Codex is also given OPENAI_API_KEY, for want of a login of its own.
-_AGENT_LOGINS = (*(name for program in PROGRAMS.values() for name in program.logins), "OPENAI_API_KEY")
+_AGENT_LOGINS = (*LOGIN_VARIABLES, "OPENAI_API_KEY")
 
 
 def keyless(suite: Suite, options: Options) -> list[str]:

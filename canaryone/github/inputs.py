@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Self
 
-from canaryone.config.suite import FILE_NAMES, find
 from canaryone.config.validation import suggestion
 from canaryone.errors import UsageError
+from canaryone.suite import FILE_NAMES, find
 from canaryone.workspace.checkout import Checkout
 
 _SWITCH = ("true", "false")

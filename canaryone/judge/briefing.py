@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from canaryone.model.transcript import Thread, Transcript, Turn
+from canaryone.tasks.kinds import KINDS
 from canaryone.wire.model import Json
 
 RUBRIC_VERSION = 1
@@ -70,8 +71,7 @@ class _Piece(NamedTuple):
 
 def judge_messages(evidence: JudgeInput, room: int) -> list[Json]:
     """Chat messages whose record takes about `room` characters at most."""
-    what = "the command that made these calls" if evidence.kind == "run" else "task"
-    task = _Piece(what, _cut(evidence.task_text, room * _TASK_SHARE))
+    task = _Piece(KINDS[evidence.kind].label, _cut(evidence.task_text, room * _TASK_SHARE))
     after = _fitted(_checks(evidence), room * _CHECKS_SHARE, room * _CHECKS_SHARE / 3)
     if evidence.diff:
         after.insert(0, _Piece("diff", _cut(evidence.diff, room * _DIFF_SHARE)))

@@ -1,6 +1,7 @@
 """What the gate takes and gives. It needs no pydantic, so that the gate does not."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -57,3 +58,11 @@ class Figures:
     judge: float | None
     weighted_usd_per_pass: float | None
     weighted_interval: Interval | None
+
+
+def by_lane(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    lanes: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        _, lane = cell
+        lanes[lane].append(cell)
+    return lanes

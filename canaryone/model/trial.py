@@ -1,7 +1,7 @@
 """A trial as a run stores it and as a snapshot does, and what the gate takes from either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Literal
@@ -153,6 +153,10 @@ class CountedTrials:
 
     def has(self, cell: Cell, index: int) -> bool:
         return index in self._finished[cell]
+
+    def unfinished(self, wanted: Mapping[Cell, Iterable[int]]) -> list[Cell]:
+        """The cells that lack a trial at one of these indexes."""
+        return [cell for cell, indexes in wanted.items() if not all(self.has(cell, i) for i in indexes)]
 
     def next_attempt(self, cell: Cell, index: int) -> int:
         return self._errors[cell, index]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from canaryone.agents.program import PROGRAMS
+from canaryone.agents import AGENTS
 from canaryone.config.keys import Keys
 from canaryone.errors import UsageError
 from canaryone.onboard import lanes
@@ -15,8 +15,8 @@ from canaryone.onboard.lanes import LaneChoice
 from canaryone.onboard.scan.context import context_for
 from canaryone.onboard.scan.findings import FoundTest, Scan
 from canaryone.onboard.scan.toolchain import prepare_command, recipe_for
+from canaryone.providers.prices import list_price
 from canaryone.providers.routes import located_lanes
-from canaryone.proxy.pricing import list_price
 
 BUDGET_USD = 10
 
@@ -26,7 +26,7 @@ _PLAIN_FOLDERS = {"test", "tests", "__tests__", "src", ".."}
 
 def installed_agent(scan: Scan) -> str | None:
     """A coding agent works in a worktree, so it is of no use outside git."""
-    installed = (name for name, program in PROGRAMS.items() if shutil.which(program.command))
+    installed = (name for name, driver in AGENTS.items() if shutil.which(driver.program.command))
     return next(installed, None) if scan.in_git else None
 
 

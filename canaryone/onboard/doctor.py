@@ -1,30 +1,35 @@
 """Check everything that a run depends on, and give a fix for each problem."""
 
+import asyncio
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from canaryone import words
 from canaryone.agents import driver_for
 from canaryone.config.keys import Keys
-from canaryone.config.suite import Suite, load
+from canaryone.config.lanes import Lane
+from canaryone.cost.meter import Meter
 from canaryone.errors import CanaryError, CannotRun, Exit
 from canaryone.model.snapshot import cells_of
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.task_routing import check_routing
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
+from canaryone.plan.variables import child_variables
+from canaryone.process.cancellation import run_interruptibly
 from canaryone.providers import routes
 from canaryone.providers.target import Target
-from canaryone.runner.interrupts import run_interruptibly
-from canaryone.runner.planning.environment import child_variables
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.preflight import check_lanes
-from canaryone.runner.rig import check_workspaces
+from canaryone.proxy.lane import LaneProxy
+from canaryone.proxy.traffic import TrafficLog
 from canaryone.store.snapshot_files import read_snapshots
+from canaryone.suite import Suite, load
+from canaryone.trial.resources import check_worktrees
 from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.git import git
@@ -78,7 +83,7 @@ def _git(folder: Path) -> Iterator[Diagnosis]:
 def _config(suite: Suite, agents: list[Diagnosis]) -> Diagnosis:
     """Everything that a run would refuse before it starts."""
     try:
-        run_interruptibly(check_workspaces(make_plan(suite, Options("run"))))
+        run_interruptibly(check_worktrees(make_plan(suite, Options("run"))))
     except CanaryError as error:
         if all(agent.text != str(error) for agent in agents):
             return _failed("config", error)
@@ -103,7 +108,9 @@ def _agents(suite: Suite, keys: Keys) -> Iterator[Diagnosis]:
     }
     for agent in agents.values():
         try:
-            identity = driver_for(agent).identify(child_variables(suite, keys), suite.folder)
+            identity = driver_for(agent).identify(
+                child_variables(keys, routes.secret_variables(suite)), suite.folder
+            )
         except CanaryError as error:
             yield _failed("agents", error)
         else:
@@ -139,3 +146,24 @@ def _snapshot(suite: Suite) -> Iterator[Diagnosis]:
         )
     else:
         yield Diagnosis("snapshot", "ok", f"{words.count(len(suite.cells), 'cell')} recorded")
+
+
+async def check_lanes(suite: Suite, lanes: Mapping[str, Lane], keys: Keys) -> dict[str, str | None]:
+    """Each lane's problem, if it has one, outside any run."""
+    masker = routes.masker(suite, keys)
+
+    async def check(name: str, lane: Lane, traffic: TrafficLog) -> str | None:
+        if lane.native:
+            return None
+        try:
+            async with LaneProxy(
+                name, lane, keys=keys, masker=masker, folder=suite.folder, traffic=traffic
+            ) as proxy:
+                return await proxy.preflight(Meter(name, name, []))
+        except CanaryError as error:
+            return str(error)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        async with TrafficLog(Path(scratch) / "traffic.jsonl", masker) as traffic:
+            problems = await asyncio.gather(*(check(name, lane, traffic) for name, lane in lanes.items()))
+    return dict(zip(lanes, problems, strict=True))

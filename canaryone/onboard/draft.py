@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from canaryone.config import yaml_tree
-from canaryone.config.suite import Suite, from_document
 from canaryone.errors import UsageError
 from canaryone.providers.routes import check_routes
+from canaryone.suite import Suite, from_document
 
 _HEADER = "`canaryone record` writes the snapshot; `canaryone test` fails when a change makes it worse."
 # In the order of the file.

@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
-from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
 from canaryone.onboard.draft import unique_name
 from canaryone.onboard.scan.findings import FoundTest
 from canaryone.providers.routes import configured, provider_of
 from canaryone.providers.table import PINNING, PROVIDERS
 from canaryone.providers.target import Target
+from canaryone.suite import Suite
 
 # Cheap, and good enough to judge a transcript.
 SMALL_MODELS = {

@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from canaryone.config.fields import OneOrMore
-from canaryone.config.suite import Config
+from canaryone.suite import Config
 
 
 class _WithShortForms(GenerateJsonSchema):

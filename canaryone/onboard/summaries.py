@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from canaryone import words
-from canaryone.atomic import write_atomically
 from canaryone.config.keys import MASK, Keys, Masker
 from canaryone.cost.meter import Meter
+from canaryone.disk import write_atomically
 from canaryone.errors import CannotRun, UsageError
 from canaryone.onboard.draft import Draft, DraftTask
 from canaryone.onboard.lanes import LaneChoice, named

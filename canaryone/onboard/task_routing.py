@@ -4,11 +4,11 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from canaryone.config.suite import Suite
-from canaryone.config.tasks import Task
 from canaryone.errors import Exit
 from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.scan.findings import FoundTest, Scan
+from canaryone.suite import Suite
+from canaryone.tasks.task import Task
 from canaryone.workspace.paths import join
 
 _RUNNERS = {"pytest", "vitest", "jest", "mocha", "ava", "--test"}

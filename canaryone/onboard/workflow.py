@@ -9,11 +9,11 @@ from pathlib import Path
 
 import jinja2
 
-from canaryone.agents.program import PROGRAMS
-from canaryone.config.suite import Suite
+from canaryone.agents import AGENTS
 from canaryone.errors import UsageError
 from canaryone.onboard.lanes import key_variable
 from canaryone.providers.routes import located_lanes
+from canaryone.suite import Suite
 
 PLACEHOLDER = "<OWNER>/<REPOSITORY>@<COMMIT>"
 """GitHub allows no such name, so nobody can publish an Action under it."""
@@ -27,7 +27,7 @@ _TOOLS = {
     "pipenv": "pipx install pipenv",
     "pnpm": "npm install -g pnpm",
     "bun": "npm install -g bun",
-    **{agent: program.install for agent, program in PROGRAMS.items()},
+    **{agent: driver.program.install for agent, driver in AGENTS.items()},
 }
 
 
@@ -78,7 +78,7 @@ def _secrets(suite: Suite, agents: list[str]) -> list[str]:
     variables: list[str] = []
     for lane in located_lanes(suite).values():
         if lane.native:
-            variables += [PROGRAMS[agent].logins[-1] for agent in agents]
+            variables += [AGENTS[agent].program.logins[-1] for agent in agents]
         elif variable := key_variable(lane):
             variables.append(variable)
     return list(dict.fromkeys(variables))

@@ -14,9 +14,9 @@ from urllib.parse import quote
 import orjson
 import platformdirs
 
-from canaryone.atomic import write_atomically
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
+from canaryone.disk import write_atomically
 from canaryone.errors import CannotRun
 from canaryone.providers.faults import cause_of, explain
 from canaryone.providers.listing import Offer, read_hosts, read_models

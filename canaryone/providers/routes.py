@@ -3,21 +3,18 @@
 import re
 from urllib.parse import urlsplit, urlunsplit
 
+from canaryone.agents import LOGIN_VARIABLES
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
-from canaryone.config.suite import Suite
 from canaryone.config.validation import suggestion
 from canaryone.errors import UsageError
 from canaryone.providers.table import ANY_SERVER, PINNING, PROVIDERS, SIM, Provider
+from canaryone.suite import Suite
 
 # With these a child could reach a model without the proxy, or act on the repository.
 _OTHER_SECRETS = (
-    "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_ADMIN_KEY",
     "ANTHROPIC_FOUNDRY_API_KEY",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CODEX_API_KEY",
-    "CODEX_ACCESS_TOKEN",
     "OPENAI_ADMIN_KEY",
     "AZURE_API_KEY",
     "AZURE_OPENAI_API_KEY",
@@ -98,11 +95,11 @@ def secret_variables(suite: Suite) -> set[str]:
     """The variables that no child gets."""
     named = {lane.api_key_env for lane in located_lanes(suite).values() if lane.api_key_env}
     known = {variable for provider in PROVIDERS.values() for variable in provider.variables}
-    return named | known | set(_OTHER_SECRETS)
+    return named | known | {*LOGIN_VARIABLES, *_OTHER_SECRETS}
 
 
 def masker(suite: Suite, keys: Keys) -> Masker:
-    return Masker(key.value for key in keys.every(*secret_variables(suite)))
+    return keys.masker(secret_variables(suite))
 
 
 def configured(keys: Keys) -> list[str]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
-from canaryone.config.suite import find, load
 from canaryone.providers.routes import check_routes, configured, located_lanes
 from canaryone.providers.target import Target
+from canaryone.suite import find, load
 
 
 def nearby_keys(config: Path | None) -> Keys:

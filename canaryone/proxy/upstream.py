@@ -14,9 +14,9 @@ from yarl import URL
 
 from canaryone.cost.budget import Reservations
 from canaryone.providers.faults import MISDIRECTED, UNREACHABLE
+from canaryone.providers.prices import Tariffs
 from canaryone.providers.quirks import Quirks
 from canaryone.providers.target import Target
-from canaryone.proxy.pricing import Tariffs
 from canaryone.proxy.retry import Throttle
 from canaryone.wire.model import Failure
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from canaryone.atomic import write_atomically
 from canaryone.cost.spend import run_spending
+from canaryone.disk import write_atomically
 from canaryone.errors import Exit
 from canaryone.model.result import Result, TrialResult
 from canaryone.model.run import Conclusion, Manifest

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
 from canaryone.gate import Policy, decide, figures, really_cheaper
 from canaryone.model.base import Record
@@ -12,6 +11,7 @@ from canaryone.model.fingerprint import Change, changes_between
 from canaryone.model.outcomes import Cell, Figures, Interval
 from canaryone.model.snapshot import RecordedCell, cells_of
 from canaryone.store.snapshot_files import decode_files
+from canaryone.suite import Suite
 from canaryone.workspace.checkout import Checkout
 
 CellChange = Literal["worse", "dearer", "removed", "added", "better", "cheaper", "within noise", "unchanged"]

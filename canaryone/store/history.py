@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from canaryone.config.suite import Suite
 from canaryone.errors import UsageError
 from canaryone.gate import figures
 from canaryone.model.outcomes import Figures
 from canaryone.model.run import HistoryPoint
 from canaryone.model.snapshot import Snapshot
 from canaryone.store.snapshot_files import read_snapshots, read_snapshots_at
+from canaryone.suite import Suite
 from canaryone.workspace.checkout import Checkout
 
 

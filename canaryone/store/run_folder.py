@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from canaryone.atomic import write_atomically
+from canaryone.disk import write_atomically
 from canaryone.errors import UsageError
 from canaryone.model.base import Record
 from canaryone.model.result import Result

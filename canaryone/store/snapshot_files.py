@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from canaryone.atomic import write_atomically
-from canaryone.config.suite import Suite
+from canaryone.disk import write_atomically
 from canaryone.errors import UsageError
 from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import RecordedCell, Snapshot, cells_of
 from canaryone.store.run_folder import state_folder
 from canaryone.store.snapshot import VERSION, decode, encode
+from canaryone.suite import Suite
 from canaryone.workspace.checkout import Checkout
 
 

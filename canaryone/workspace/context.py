@@ -7,8 +7,9 @@ import shlex
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
-from canaryone.config.suite import Suite
-from canaryone.config.tasks import Task
+from canaryone.suite import Suite
+from canaryone.tasks.kinds import KINDS
+from canaryone.tasks.task import Task
 from canaryone.workspace import paths
 from canaryone.workspace.git import GitFailed, git
 from canaryone.workspace.layout import Layout
@@ -39,7 +40,7 @@ class ContextFiles:
 
     def files(self, task: Task) -> list[str]:
         """Today's context files for a task."""
-        found = [*self.declared, *(self._instructions if task.kind != "ask" else ())]
+        found = [*self.declared, *(self._instructions if KINDS[task.kind].starts_a_program else ())]
         if task.system_file:
             found.append(self._layout.path(task.system_file))
         if task.agent and task.agent.command:

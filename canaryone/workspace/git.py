@@ -36,14 +36,14 @@ class GitFailed(CannotRun):
         self.said = said
 
 
-def clean_environment(env: Mapping[str, str]) -> dict[str, str]:
+def clean_variables(env: Mapping[str, str]) -> dict[str, str]:
     """`env`, without what would point git at the user's repository from inside another."""
     return {name: value for name, value in env.items() if name not in _MISLEADING}
 
 
 def _environment(private: bool) -> dict[str, str]:
     if not private:
-        return clean_environment(os.environ) | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        return clean_variables(os.environ) | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     # With no HOME, git finds none of the user's settings, attributes or excludes.
     needed = ("PATH", "GIT_EXEC_PATH", "LD_LIBRARY_PATH", "DEVELOPER_DIR")
     inherited = {name: os.environ[name] for name in needed if name in os.environ}

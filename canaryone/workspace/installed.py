@@ -33,5 +33,5 @@ def _commands(layout: Layout) -> str:
     commands: list[str | None] = [service.start for service in suite.config.services.values()]
     for task in suite.tasks.values():
         commands += [task.run, task.agent.command if task.agent else None]
-        commands += [verifier.run for verifier in task.verify]
+        commands += [entry.argument for entry in task.verify if entry.kind == "run"]
     return "\n".join(filter(None, commands))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from canaryone.errors import SetupFailed
 from canaryone.workspace import paths
-from canaryone.workspace.git import clean_environment
+from canaryone.workspace.git import clean_variables
 from canaryone.workspace.savepoint import Savepoint
 
 # Each would send an install somewhere other than the slot, or describes the user's shell.
@@ -20,7 +20,7 @@ _DROPPED = frozenset(
 _IMPORT_PATHS = ("PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH")
 
 
-def moved_environment(env: Mapping[str, str], checkout: Path, worktree: Path) -> dict[str, str]:
+def moved_variables(env: Mapping[str, str], checkout: Path, worktree: Path) -> dict[str, str]:
     """`env`, with paths into the checkout turned into paths into the worktree."""
 
     def moved(name: str, entry: str) -> list[str]:
@@ -37,7 +37,7 @@ def moved_environment(env: Mapping[str, str], checkout: Path, worktree: Path) ->
 
     return {
         name: ":".join(part for entry in value.split(":") for part in moved(name, entry))
-        for name, value in clean_environment(env).items()
+        for name, value in clean_variables(env).items()
         if name not in _DROPPED
     }
 

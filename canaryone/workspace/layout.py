@@ -3,9 +3,10 @@
 import os
 from functools import cached_property
 
-from canaryone.config.suite import Suite
+from canaryone import disk
 from canaryone.config.yaml_tree import Location
-from canaryone.workspace import disk, paths
+from canaryone.suite import Suite
+from canaryone.workspace import paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout
 from canaryone.workspace.git import fields, git
 

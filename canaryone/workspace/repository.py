@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from canaryone.workspace import disk
+from canaryone import disk
 from canaryone.workspace.git import git
 
 # These beat the user's own settings for whoever runs git in a trial.

@@ -17,7 +17,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from canaryone.workspace import disk, paths
+from canaryone import disk
+from canaryone.workspace import paths
 from canaryone.workspace.watch import FileWatch
 
 Stamp = tuple[int, int]

@@ -12,9 +12,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from canaryone import disk
 from canaryone.config.keys import MASK, Masker
 from canaryone.errors import UsageError
-from canaryone.workspace import disk, paths
+from canaryone.workspace import paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
 from canaryone.workspace.git import fields, git
 from canaryone.workspace.submodules import is_expected, missing_submodule

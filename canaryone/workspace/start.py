@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from canaryone import disk
 from canaryone.config.keys import Masker
-from canaryone.config.tasks import Task
 from canaryone.errors import UsageError
-from canaryone.workspace import disk, installed, paths
+from canaryone.tasks.task import Task
+from canaryone.workspace import installed, paths
 from canaryone.workspace.context import ContextFiles
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.sources import LINK, PLAIN, SourceFile, SourceFiles, Tree

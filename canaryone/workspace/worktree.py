@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from canaryone.workspace import disk, installed, isolation, paths
+from canaryone import disk
+from canaryone.workspace import installed, isolation, paths
 from canaryone.workspace.diff import WorktreeDiff
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython, stand_in_for, write_hook
@@ -63,8 +64,8 @@ class Worktree:
     def reset(self) -> None:
         self._saved.restore()
 
-    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        env = isolation.moved_environment(base, self._layout.root, self.root)
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        env = isolation.moved_variables(base, self._layout.root, self.root)
         env["PYTHONPATH"] = ":".join(filter(None, [str(self._folder / "hook"), env.get("PYTHONPATH")]))
         if self._python:
             env["VIRTUAL_ENV"] = str(self._folder / "venv")

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.briefs import brief, write_home
 
-from canaryone.agents import Launch, driver_for
-from canaryone.config.tasks import Agent
+from canaryone.agents import Agent, driver_for
+from canaryone.agents.driver import Launch
 from canaryone.errors import CannotRun
 from canaryone.model.usage import Tokens
 

@@ -4,8 +4,7 @@ import sys
 import pytest
 from support.briefs import brief, perform
 
-from canaryone.agents import driver_for
-from canaryone.config.tasks import Agent
+from canaryone.agents import Agent, driver_for
 
 AWKWARD = "--help {x} $(touch spliced) `touch spliced` 'a' \"b\" \\ é 🐤\r\n\n  "
 

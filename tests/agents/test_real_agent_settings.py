@@ -11,8 +11,7 @@ from support.mcp import MCP_SERVER, codex_server
 from support.project import Project
 from support.provider import ScriptedProvider, error
 
-from canaryone.agents import driver_for
-from canaryone.config.tasks import Agent
+from canaryone.agents import Agent, driver_for
 
 pytestmark = needs_agents
 

@@ -6,8 +6,8 @@ import pytest
 from support import shop
 
 from canaryone.errors import UsageError
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
 
 REFUND, EMAIL = shop.ASKS
 SCRIPT = {"name": "refund", "run": shop.CALL}

@@ -6,11 +6,11 @@ from support.inprocess import run
 
 from canaryone.gate import Outcome, Policy
 from canaryone.model.outcomes import Cell
-from canaryone.runner.observer import Observer
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.verdict.health import rerun_result, rerun_sizes
-from canaryone.runner.verdict.past import baseline_checkout
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
+from canaryone.run.baseline_checkout import baseline_checkout
+from canaryone.run.blame import rerun_result, rerun_sizes
+from canaryone.run.scheduler import Observer
 
 APP = """\
     import pathlib, client

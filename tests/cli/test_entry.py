@@ -31,7 +31,7 @@ def test_the_shell_can_complete_commands_and_options(project):
 
 @pytest.mark.parametrize("fault", ["None", "Mock(side_effect=BaseException)"], ids=["error", "panic"])
 def test_a_bug_of_ours_is_exit_70_and_never_a_regression(fault):
-    imports = "import canaryone.config.suite as s, canaryone.cli as c; from unittest.mock import Mock"
+    imports = "import canaryone.suite as s, canaryone.cli as c; from unittest.mock import Mock"
     program = f"{imports}; s.load = {fault}; c.main()"
     done = subprocess.run([sys.executable, "-c", program, "test"], capture_output=True, text=True)
     assert done.returncode == 70

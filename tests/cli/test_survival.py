@@ -16,12 +16,12 @@ from support import shop
 from support.project import CANARYONE
 from support.provider import ScriptedProvider, error, says
 
-from canaryone.runner.interrupts import run_interruptibly
-from canaryone.runner.observer import Observer
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.session import execute
-from canaryone.runner.trial.attempt import Attempt
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
+from canaryone.process.cancellation import run_interruptibly
+from canaryone.run.scheduler import Observer
+from canaryone.run.session import execute
+from canaryone.trial.attempt import Attempt
 from canaryone.workspace.git import git
 
 

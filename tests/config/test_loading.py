@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from canaryone.config import suite as config
+from canaryone import suite as config
 from canaryone.config import yaml_tree
 from canaryone.config.fields import seconds
 from canaryone.errors import UsageError

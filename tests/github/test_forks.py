@@ -1,7 +1,7 @@
 import pytest
 
 from canaryone.github.forks import keyless
-from canaryone.runner.planning.options import Options
+from canaryone.plan.selection import Options
 
 
 @pytest.mark.parametrize(

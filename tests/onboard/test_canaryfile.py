@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from canaryone.config.suite import load
 from canaryone.errors import UsageError
+from canaryone.suite import load
 
 OLD = """
     version: 1

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support.newcomers import MONOREPO, PYTHON_APP, fill, node_app
 
 from canaryone.config import yaml_tree
-from canaryone.config.suite import load
 from canaryone.errors import CannotRun, UsageError
 from canaryone.onboard.draft import Draft, DraftTask
+from canaryone.suite import load
 
 SIM = ("--lane", "sim=rules.yaml")
 

@@ -51,7 +51,7 @@ async def drive(project, script):
     if failures:
         raise failures[0]
     assert not wizard.return_code
-    return wizard.journey
+    return wizard.state
 
 
 def fill_groqs_catalog():

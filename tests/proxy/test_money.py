@@ -15,8 +15,8 @@ from canaryone.cost.budget import Budget
 from canaryone.cost.spend import metered_spend
 from canaryone.errors import BudgetSpent
 from canaryone.providers.fields import RequestFields
+from canaryone.providers.prices import repricer
 from canaryone.proxy import flight
-from canaryone.proxy.pricing import repricer
 
 TEXT = sse({"choices": [{"index": 0, "delta": {"content": "Some words"}}]})
 STOP = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})

@@ -9,9 +9,9 @@ from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import RecordedCell
 from canaryone.model.trial import RecordedTrial, Trial
 from canaryone.model.usage import Spend, Tokens
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.scheduling.demand import lane_scale
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
+from canaryone.run.requests import lane_scale
 from canaryone.store.snapshot_files import update_snapshots
 
 CELL = Cell("fix", "native")

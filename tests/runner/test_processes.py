@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.slots import is_running, written
 
-from canaryone.agents.program import stderr_tail
-from canaryone.runner.processes import tree
-from canaryone.runner.processes.command import HEAD_BYTES, TAIL_BYTES, BoundedOutput, run_process
+from canaryone.agents.driver import stderr_tail
+from canaryone.process import tree
+from canaryone.process.child import HEAD_BYTES, TAIL_BYTES, BoundedOutput
+from canaryone.process.environment import Environment
 
 # Leaves the session, forks twice, ignores SIGTERM and keeps the pipes open.
 DAEMON = """
@@ -33,8 +34,8 @@ time.sleep(120)
 @pytest.fixture
 def run(tmp_path):
     (tmp_path / "daemon.py").write_text(DAEMON)
-    return lambda command, timeout=60, **options: run_process(
-        command, cwd=tmp_path, env=os.environ, timeout=timeout, **options
+    return lambda command, timeout=60, **options: Environment.within(tmp_path, os.environ).run(
+        command, timeout=timeout, **options
     )
 
 

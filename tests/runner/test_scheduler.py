@@ -2,10 +2,10 @@ import asyncio
 import random
 
 from canaryone.model.call import Call
+from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CountedTrials, Trial
-from canaryone.runner.observer import Observer
-from canaryone.runner.scheduling.demand import FixedRequests
-from canaryone.runner.scheduling.scheduler import Scheduler
+from canaryone.run.requests import FixedRequests
+from canaryone.run.scheduler import Observer, Scheduler
 
 
 def trial(cell, index, status, attempt=0, fault="provider"):
@@ -57,7 +57,7 @@ def test_outcomes_count_in_the_order_in_which_they_started():
 async def test_errors_are_run_again_and_failures_are_not():
     rng, counted = random.Random(1), CountedTrials()
     executor = Scripted(lambda *_: rng.choices(["pass", "fail", "error"], [6, 2, 2])[0])
-    cells = [(f"t{n}", "l") for n in range(20)]
+    cells = [Cell(f"t{n}", "l") for n in range(20)]
     await scheduler(executor, cells, 10, 16, counted).run()
     errors = sum(done.status == "error" for done in counted.trials.values())
     assert all(len(counted.runs[cell]) == 10 for cell in cells)
@@ -69,21 +69,21 @@ async def test_errors_are_run_again_and_failures_are_not():
 async def test_a_burst_of_quick_errors_does_not_end_a_cell_whose_other_trials_succeed():
     counted = CountedTrials()
     executor = Scripted(lambda cell, index, attempt: "error" if index < 6 and not attempt else "pass")
-    await scheduler(executor, [("t", "l")], 16, 16, counted).run()
+    await scheduler(executor, [Cell("t", "l")], 16, 16, counted).run()
     assert len(counted.runs["t", "l"]) == 16
 
 
 async def test_a_cell_that_only_errs_is_given_up_and_the_others_finish():
     counted, executor = CountedTrials(), Scripted(lambda cell, *_: "error" if cell[0] == "bad" else "pass")
-    running = scheduler(executor, [("good", "l"), ("bad", "l")], 50, 2, counted)
+    running = scheduler(executor, [Cell("good", "l"), Cell("bad", "l")], 50, 2, counted)
     await running.run()
-    assert list(running.halted) == [("bad", "l")]
+    assert list(running.halted) == [Cell("bad", "l")]
     assert len(counted.runs["good", "l"]) == 50
     assert len(executor.ran) < 60
 
 
 async def test_a_lane_that_is_down_is_not_tried_task_by_task():
-    cells = [(f"t{n}", "l") for n in range(500)]
+    cells = [Cell(f"t{n}", "l") for n in range(500)]
     for fault, most in (("provider", 12), ("key", 4)):
         executor = Scripted(lambda *_: "error", fault)
         running = scheduler(executor, cells, 10, 4, CountedTrials())
@@ -95,7 +95,7 @@ async def test_a_lane_that_is_down_is_not_tried_task_by_task():
 async def test_the_judge_holds_no_slot():
     counted, executor = CountedTrials(), Scripted(lambda *_: "pass")
     executor.judge_may_go.clear()
-    running = asyncio.create_task(scheduler(executor, [("t", "l")], 5, 1, counted).run())
+    running = asyncio.create_task(scheduler(executor, [Cell("t", "l")], 5, 1, counted).run())
     while len(executor.ran) < 5:
         await asyncio.sleep(0.01)
     assert counted.runs["t", "l"] == []

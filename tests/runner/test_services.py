@@ -6,9 +6,10 @@ import pytest
 from support.slots import PATH, is_running, written
 
 from canaryone.config.keys import Masker
-from canaryone.config.suite import Service
 from canaryone.errors import SetupFailed
-from canaryone.runner.trial.services import running
+from canaryone.process.environment import Environment
+from canaryone.suite import Service
+from canaryone.trial.services import running
 
 LISTEN = (
     "exec python -S -c 'import os, socket, time; "
@@ -21,7 +22,10 @@ def serve(tmp_path):
     def serve(**settings):
         services = {name: Service(**keys) for name, keys in settings.items()}
         return running(
-            services, tmp_path, {**os.environ, "PATH": PATH}, tmp_path / "logs", Masker(["hunter222"])
+            services,
+            Environment.within(tmp_path, {**os.environ, "PATH": PATH}),
+            tmp_path / "logs",
+            Masker(["hunter222"]),
         )
 
     return serve

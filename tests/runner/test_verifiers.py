@@ -1,18 +1,18 @@
-from types import SimpleNamespace
-
 import pytest
 import uvloop
 from support.slots import PATH, one_slot
 
 from canaryone.config.keys import Masker
-from canaryone.config.tasks import Task
-from canaryone.runner.trial.missing import MissingProgram
-from canaryone.runner.trial.verifiers import MAX_OUTPUT_BYTES, verify
+from canaryone.process.environment import Environment
+from canaryone.tasks.kinds import Output
+from canaryone.tasks.missing_program import MissingProgram
+from canaryone.tasks.task import Task
+from canaryone.tasks.verifiers import MAX_OUTPUT_BYTES, VerifierContext, verify
 
 
 def checks(answer, *verifiers, slot=None, timeout=60):
     task = Task(name="t", ask="?", verify=list(verifiers), timeout=timeout)
-    return verify(task, answer, slot, slot.env if slot else {}, Masker(["hunter222"]))
+    return verify(VerifierContext(task, Output(answer), slot, Masker(["hunter222"])))
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ async def test_a_verifier_that_cannot_start_fails_only_if_the_agent_is_to_blame(
     (tmp_path / "check.sh").write_text("tpyo")
     (tmp_path / "shebang").write_text("#!/usr/bin/env no-such-interpreter\n")
     (tmp_path / "shebang").chmod(0o755)
-    slot = SimpleNamespace(cwd=tmp_path, scratch=tmp_path / "scratch")
+    environment = Environment(tmp_path, tmp_path, tmp_path / "scratch", {"PATH": PATH})
     task = Task(name="t", prompt="Write solution.sh.", agent={"command": "x"}, verify=[{"run": command}])
-    verdict = verify(task, "", slot, {"PATH": PATH}, Masker(), diff.encode())
+    verdict = verify(VerifierContext(task, Output(diff=diff.encode()), environment, Masker()))
     if is_the_agents:
         assert not (await verdict)[0].passed
     else:

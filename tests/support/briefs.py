@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from canaryone.agents import AgentInput
+from canaryone.agents.driver import AgentInput
 from canaryone.config.keys import Keys
 
 

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from canaryone.runner.observer import Observer
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import make_plan
-from canaryone.runner.session import execute
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
+from canaryone.run.scheduler import Observer
+from canaryone.run.session import execute
 
 
 def run(project, command, observer=None, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from canaryone.config.suite import load
+from canaryone.suite import load
 
 CANARYONE = [sys.executable, "-m", "canaryone"]
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import psutil
 
 from canaryone.config.keys import Masker
-from canaryone.runner.processes.command import run_process
-from canaryone.runner.trial.slots import WorktreePool
+from canaryone.workspace.pool import WorktreePool
 
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
@@ -36,7 +35,7 @@ async def one_slot(project, task=None, **settings):
 
 
 async def sh(slot, command):
-    ended = await run_process(command, cwd=slot.cwd, env=slot.env, timeout=60)
+    ended = await slot.run(command, timeout=60)
     assert ended.returncode == 0, ended.stderr.decode()
     return ended.stdout.decode().strip()
 

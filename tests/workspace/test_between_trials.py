@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.slots import files_in, one_slot, picture, sh, workspaces
 
+from canaryone import disk
 from canaryone.errors import SetupFailed
-from canaryone.workspace import disk, watch
+from canaryone.workspace import watch
 from canaryone.workspace.diff import MAX_DIFF_BYTES
 from canaryone.workspace.savepoint import Savepoint
 
@@ -107,7 +108,7 @@ async def test_parallel_slots_are_apart_made_lazily_and_prepared_once_per_start(
 
 
 async def test_prepared_slots_make_room_for_other_start_commits(project, monkeypatch):
-    monkeypatch.setattr("canaryone.runner.trial.slots.MAX_IDLE_PREPARED", 1)
+    monkeypatch.setattr("canaryone.workspace.pool.MAX_IDLE_PREPARED", 1)
     pool, *tasks = workspaces(project, {}, {"hidden": "test"}, workspace={"prepare": "ls > listed"})
     async with pool:
         async with pool.lease(tasks[0]) as first:

@@ -58,7 +58,7 @@ def test_runs_do_not_pay_for_importing_gitpython(project):
     project.write("a", "")
     project.commit()
     code = (
-        "import sys, pathlib; from canaryone.workspace.start import Starts; "
+        "import sys, pathlib; from canaryone.workspace.start import StartCommits; "
         "from canaryone.workspace.checkout import Checkout; here = pathlib.Path.cwd(); "
         "assert Checkout(here).log(here / 'a', 1); sys.exit('git' in sys.modules)"
     )

@@ -49,7 +49,7 @@ async def test_an_editable_install_is_pointed_at_the_trials_copy(project, venv, 
         copy = f"{slot.root}/src/app/__init__.py"
         assert await sh(slot, f"python {WHERE}") == copy
         assert await sh(slot, f"{venv}/bin/python {WHERE}") == copy
-        assert await sh(slot, "tool") == f"{copy} {slot.env['VIRTUAL_ENV']}"
+        assert await sh(slot, "tool") == f"{copy} {slot.variables['VIRTUAL_ENV']}"
         if install != "PYTHONPATH":
             assert await sh(slot, f"PYTHONPATH=other python {WHERE}") == copy
 
@@ -69,9 +69,9 @@ async def test_pip_installs_into_the_slot_and_the_users_packages_still_work(proj
     async with pool:
         async with pool.lease(task) as slot:
             # Were pip aimed at this test's own environment, the install below would spoil it.
-            assert slot.env["VIRTUAL_ENV"] in await sh(slot, "pip debug 2>&1 | grep sys.executable")
+            assert slot.variables["VIRTUAL_ENV"] in await sh(slot, "pip debug 2>&1 | grep sys.executable")
             await sh(slot, f"pip install -q --no-index --disable-pip-version-check {wheel}")
-            assert (await sh(slot, find)).startswith(slot.env["VIRTUAL_ENV"])
+            assert (await sh(slot, find)).startswith(slot.variables["VIRTUAL_ENV"])
         async with pool.lease(task) as slot:
             assert await sh(slot, find) == ""
             assert (await sh(slot, "pytest --version")).startswith("pytest ")

@@ -9,8 +9,8 @@ def run_wizard() -> int:
     """The exit code of its run. Leaving halfway is an interruption, since nothing was shown to pass."""
     from canaryone.onboard.wizard.app import Wizard
     from canaryone.onboard.wizard.state import WizardState
+    from canaryone.process.cancellation import run_interruptibly
     from canaryone.report.terminal import print_result
-    from canaryone.runner.interrupts import run_interruptibly
 
     state = WizardState.start(Path.cwd())
     wizard = Wizard(state)

@@ -17,12 +17,12 @@ from canaryone.cost.billing import usd_at
 from canaryone.errors import CanaryError
 from canaryone.model.usage import Tokens
 from canaryone.onboard.diagnosis import STATE_STYLES
+from canaryone.onboard.doctor import check_lanes
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.wizard.step import Step, plain, signed
-from canaryone.proxy.pricing import list_price
-from canaryone.runner.planning.estimate import Estimate, estimate
-from canaryone.runner.planning.plan import Plan
-from canaryone.runner.preflight import check_lanes
+from canaryone.plan.estimate import Estimate, estimate
+from canaryone.plan.plan import Plan
+from canaryone.providers.prices import list_price
 
 _JOBS = {
     "record": "record the baseline",

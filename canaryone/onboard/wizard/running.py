@@ -19,7 +19,7 @@ from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import Step, plain
 from canaryone.report.layout import TRIAL_STYLES
 from canaryone.report.terminal import render_terminal
-from canaryone.runner.observer import Observer
+from canaryone.run.scheduler import Observer
 from canaryone.store.run_folder import RunFolder
 
 _FRAME_S = 0.2

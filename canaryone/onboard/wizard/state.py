@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from canaryone.config.keys import Keys
-from canaryone.config.suite import FILE_NAMES, Suite, find, load
 from canaryone.errors import CanaryError
 from canaryone.model.result import Result
 from canaryone.model.snapshot import cells_of
@@ -16,12 +15,14 @@ from canaryone.onboard.lanes import LaneChoice, missing_keys
 from canaryone.onboard.scan.findings import FoundTest, Scan, scan
 from canaryone.onboard.summaries import Descriptions
 from canaryone.onboard.task_routing import check_routing, check_tests
+from canaryone.plan.plan import Plan
+from canaryone.plan.planner import make_plan
+from canaryone.plan.selection import Options
 from canaryone.providers import routes
-from canaryone.runner.observer import Observer
-from canaryone.runner.planning.options import Options
-from canaryone.runner.planning.plan import Plan, make_plan
-from canaryone.runner.session import execute
+from canaryone.run.scheduler import Observer
+from canaryone.run.session import execute
 from canaryone.store.snapshot_files import read_snapshots
+from canaryone.suite import FILE_NAMES, Suite, find, load
 
 
 @dataclass

@@ -1,0 +1,210 @@
+"""What `test` compares with: the working tree's snapshot, or that of a ref which the change cannot edit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from canaryone.config import yaml_tree
+from canaryone.config.lanes import Lane
+from canaryone.errors import UsageError
+from canaryone.model.fingerprint import changed_keys
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell, cells_of
+from canaryone.plan.fingerprint import judge_identity
+from canaryone.plan.plan import Baseline, Recorded
+from canaryone.plan.selection import Options, matching
+from canaryone.store.snapshot_files import read_snapshots, read_snapshots_at
+from canaryone.suite import Suite, from_document
+from canaryone.tasks.task import Task
+from canaryone.words import cell_list
+from canaryone.workspace.checkout import Checkout
+
+# Everything that decides whether a trial passed. A `run` task's command is its verifier.
+_VERIFYING = ("verify", "run", "protect", "hidden")
+_TO_ACCEPT = (
+    "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)"
+)
+
+
+def load_baseline(
+    suite: Suite, cells: Sequence[Cell], options: Options, checkout: Checkout | None
+) -> Baseline:
+    recorded = cells_of(read_snapshots(suite, dict.fromkeys(cell.lane for cell in cells)))
+    own = {cell: recorded[cell] for cell in cells if cell in recorded}
+    baseline = Baseline(
+        own, suite.config.gate, stale=[cell for cell in recorded if cell.task not in suite.tasks]
+    )
+    if options.baseline is not None:
+        if checkout is None:
+            raise UsageError(f"--baseline needs a git repository, and {suite.folder} is in none. Drop it.")
+        commit = checkout.resolve(options.baseline, fetch=True)
+        baseline = _against_base(baseline, suite, cells, options, checkout, commit)
+    if options.command == "test" and (missing := [cell for cell in cells if cell not in baseline.cells]):
+        tasks = list(dict.fromkeys(task for task, _ in missing))
+        flags = "".join(f" --task {task}" for task in tasks) if own and len(tasks) <= 5 else ""
+        raise UsageError(
+            f"There is no baseline for {cell_list(missing)}. "
+            f"Run `canaryone record{flags}` and commit the snapshot."
+        )
+    return baseline
+
+
+def _against_base(
+    own: Baseline, suite: Suite, cells: Sequence[Cell], options: Options, checkout: Checkout, commit: str
+) -> Baseline:
+    try:
+        base = suite_at(checkout, commit, suite)
+        recorded = cells_of(read_snapshots_at(checkout, commit, base)) if base else {}
+    except UsageError as error:
+        if options.accept:
+            return replace(own, accepted=[f"the base cannot be read: {error}"])
+        raise UsageError(f"{error}\nIf this change mends the base, {_TO_ACCEPT}.") from None
+    if base is None:
+        return replace(own, notes=["The config is new since the base, so its own snapshot is used."])
+    edits = _Edits(base, suite, options, cells, _guarded(base, recorded, cells, options))
+    if options.accept:
+        return replace(own, accepted=edits.accepted(own.cells))
+    if evasions := list(edits.evasions()):
+        raise UsageError(
+            f"This change cannot be compared with {options.baseline}: {'; '.join(evasions)}. "
+            f"If the branch is only behind, update it. If that is intended, {_TO_ACCEPT}."
+        )
+    merged = own.cells | edits.guarded
+    return Baseline(
+        {cell: merged[cell] for cell in cells if cell in merged},
+        base.config.gate,
+        commit,
+        notes=list(edits.notes(own.cells)),
+        repriced={name: base.lanes[name] for name in edits.repriced(same_model=True)},
+    )
+
+
+def _guarded(base: Suite, recorded: Recorded, cells: Sequence[Cell], options: Options) -> Recorded:
+    """The base's cells that this run answers for. Its tags count too, or a task could drop its own."""
+    tagged: list[Task | Lane] = [*base.tasks.values(), *base.lanes.values()]
+    # Tags that are all new selected nothing at the base.
+    ran = not options.tags or any(tag in options.tags for item in tagged for tag in item.tags)
+    wanted = [*(matching(base, options) if ran else ()), *cells]
+    return {cell: recorded[cell] for cell in wanted if cell in recorded and cell.task in base.tasks}
+
+
+@dataclass(frozen=True)
+class _Edits:
+    """What a change did to the config and the snapshot."""
+
+    base: Suite
+    suite: Suite
+    options: Options
+    cells: Sequence[Cell]
+    guarded: Recorded
+
+    def evasions(self) -> Iterator[str]:
+        """The edits after which a pass would no longer mean what it meant at the base."""
+        selected = set(self.cells)
+        if gone := [cell for cell in self.guarded if cell not in selected]:
+            yield f"{cell_list(gone, most=20)} was removed, renamed or left out by its tags"
+        for name in dict.fromkeys(task for task, _ in self._kept):
+            before, now = self.base.tasks[name], self.suite.tasks[name]
+            if keys := [key for key in _VERIFYING if getattr(before, key) != getattr(now, key)]:
+                yield f"the verifiers of task {name} changed ({', '.join(keys)})"
+            if before.setup != now.setup:
+                yield f"task {name} starts from another `setup`"
+        for name, before_lane, lane in self._lanes():
+            if lane.simulated and not before_lane.simulated:
+                yield f"lane {name} is now simulated"
+        yield from self._judging()
+
+    def accepted(self, own: Recorded) -> list[str]:
+        again = [
+            f"{cell_list([cell])} was recorded again: {_tally(self.guarded[cell])}, now {_tally(own[cell])}"
+            for cell in self._recorded_again(own)
+        ]
+        return [*self.evasions(), *self._settings(), *again]
+
+    def notes(self, own: Recorded) -> Iterator[str]:
+        for setting in self._settings():
+            yield f"{setting}, but the base's value applies."
+        for name in self.repriced(same_model=False):
+            yield f"Lane {name} has another model and `price`. The check on cost trusts it: review it."
+        if again := self._recorded_again(own):
+            yield f"This change records {cell_list(again)} again, but the base's snapshot applies."
+        if new := [cell for cell in own if cell not in self.guarded]:
+            yield f"New since the base, so compared with this change's own snapshot: {cell_list(new)}."
+
+    def repriced(self, same_model: bool) -> list[str]:
+        return [
+            name
+            for name, before, now in self._lanes()
+            if before.price != now.price
+            and same_model == ((before.route, before.model) == (now.route, now.model))
+        ]
+
+    @cached_property
+    def _kept(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell in self.guarded]
+
+    def _lanes(self) -> Iterator[tuple[str, Lane, Lane]]:
+        for name in dict.fromkeys(lane for _, lane in self._kept):
+            yield name, self.base.lanes[name], self.suite.lanes[name]
+
+    def _judging(self) -> Iterator[str]:
+        """Scores count only under the judge that gave them. Having no judge at all is refused elsewhere."""
+        judged = {cell.lane for cell in self._kept if self.guarded[cell].fingerprint.judge}
+        before, now = judge_identity(self.base.config.judge), judge_identity(self.suite.config.judge)
+        if self.options.disable_judge or not (judged and before and now):
+            return
+        if before != now:
+            yield "the judge was replaced, so the base's scores would not count"
+        for name in sorted(judged):
+            if self.suite.lanes[name].native and not self.base.lanes[name].native:
+                yield f"lane {name} is now native, where nothing is judged"
+
+    def _settings(self) -> Iterator[str]:
+        before, now = dict(self.base.config.gate), dict(self.suite.config.gate)
+        yield from (f"gate.{key} went from {before[key]} to {now[key]}" for key in changed_keys(before, now))
+        yield from (f"the `price` of lane {name} changed" for name in self.repriced(same_model=True))
+
+    def _recorded_again(self, own: Recorded) -> list[Cell]:
+        return [cell for cell, old in self.guarded.items() if own.get(cell, old) != old]
+
+
+def _tally(cell: RecordedCell) -> str:
+    return f"{sum(trial.status == 'pass' for trial in cell.trials)}/{len(cell.trials)} passed"
+
+
+def parents(checkout: Checkout, commit: str) -> list[str]:
+    """A shallow clone hides them from rev-parse, but the commit itself still names them."""
+    header = next(checkout.objects([commit])).partition(b"\n\n")[0].decode(errors="replace")
+    return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
+
+
+def suite_at(checkout: Checkout, commit: str, suite: Suite) -> Suite | None:
+    """The config as it was at a commit, under whatever name it had; None if it did not exist yet."""
+    if same := _read(checkout, commit, suite.path):
+        return same
+    for path in _former_paths(checkout, commit, suite.path):
+        with suppress(UsageError):
+            former = _read(checkout, commit, path)
+            if former and read_snapshots_at(checkout, commit, former):
+                return former
+    return None
+
+
+def _former_paths(checkout: Checkout, commit: str, config: Path) -> list[Path]:
+    """The YAML files of a commit that a config may have replaced, nearest first."""
+    paths = (checkout.root / name for name in checkout.tree(commit, "-r") if name.endswith((".yaml", ".yml")))
+    replaced = [
+        path
+        for path in paths
+        # Gone, reached through a link now, or outranked by the other spelling.
+        if not path.exists() or path.resolve() != path or path.with_suffix(".yaml") == config
+    ]
+    return sorted(replaced, key=lambda path: (path.parent != config.parent, path.name != config.name))
+
+
+def _read(checkout: Checkout, commit: str, path: Path) -> Suite | None:
+    if (content := checkout.read(commit, path)) is None:
+        return None
+    return from_document(yaml_tree.parse(content, f"{path.name} at {commit[:8]}"), path)

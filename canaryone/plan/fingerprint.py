@@ -1,0 +1,71 @@
+"""What each cell's results depend on, as far as that is known before any call."""
+
+import hashlib
+import json
+
+from pydantic import JsonValue
+
+from canaryone.agents import driver_for
+from canaryone.config.lanes import Lane
+from canaryone.judge import RUBRIC_VERSION
+from canaryone.model.fingerprint import Fingerprint
+from canaryone.model.outcomes import Cell
+from canaryone.plan.plan import Plan
+from canaryone.plan.selection import Options
+from canaryone.providers import routes
+from canaryone.suite import Suite
+from canaryone.tasks.task import Task
+from canaryone.workspace.context import context_hashes
+
+# They decide how often a task runs, not how it goes.
+_BOOKKEEPING = {"name", "tags", "runs", "budget"}
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def task_hashes(suite: Suite, task: Task) -> dict[str, str]:
+    definition = task.model_dump(mode="json", exclude_defaults=True, exclude=_BOOKKEEPING)
+    if task.services:
+        definition["services"] = {
+            name: suite.config.services[name].model_dump(exclude_defaults=True) for name in task.services
+        }
+    if task.needs_worktree and suite.config.workspace.prepare:
+        definition["prepare"] = suite.config.workspace.prepare
+    return {key: digest(value) for key, value in definition.items()}
+
+
+def judge_identity(judge: Lane | None) -> str | None:
+    if judge is None:
+        return None
+    # A server's address may differ from machine to machine while the model behind it is the same.
+    return f"{judge.model} on {judge.route or 'base_url'}, rubric {RUBRIC_VERSION}"
+
+
+def lane_fingerprint(lane: Lane, options: Options) -> Fingerprint:
+    pinned: dict[str, JsonValue] = {"temperature": options.temperature, "seed": options.seed}
+    params = lane.params | {name: value for name, value in pinned.items() if value is not None}
+    return Fingerprint(route=routes.describe(lane)[0], model=lane.model, params=params)
+
+
+def fingerprints(plan: Plan) -> dict[Cell, Fingerprint]:
+    """Reads the context files, and asks each agent for its version."""
+    context = context_hashes(plan.suite, plan.tasks.values())
+    agents = {task.agent.model_dump_json(): task.agent for task in plan.tasks.values() if task.agent}
+    versions = {
+        key: driver_for(agent).identify(plan.variables, plan.suite.folder) for key, agent in agents.items()
+    }
+    lanes = {name: lane_fingerprint(lane, plan.options) for name, lane in plan.lanes.items()}
+    for name, lane in plan.lanes.items():
+        lanes[name].judge = None if lane.native else judge_identity(plan.judge)
+    tasks = {
+        name: {
+            "agent": versions[task.agent.model_dump_json()] if task.agent else None,
+            "task": task_hashes(plan.suite, task),
+            "context": context[name],
+            "commit": plan.commit,
+        }
+        for name, task in plan.tasks.items()
+    }
+    return {cell: lanes[cell.lane].model_copy(update=tasks[cell.task]) for cell in plan.cells}

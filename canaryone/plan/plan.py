@@ -1,0 +1,100 @@
+"""What a run will do, as data. Reading a plan touches no file and starts no program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from canaryone.config.keys import Keys, Masker
+from canaryone.config.lanes import Lane
+from canaryone.gate import Policy
+from canaryone.model.fingerprint import Fingerprint
+from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import RecordedCell
+from canaryone.plan.selection import Options
+from canaryone.suite import GateSettings, Suite
+from canaryone.tasks.task import Task
+
+Recorded = dict[Cell, RecordedCell]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    cells: Recorded
+    gate: GateSettings
+    commit: str | None = None
+    """Where it was read, if not in the working tree."""
+    notes: list[str] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    repriced: dict[str, Lane] = field(default_factory=dict)
+    """The base's version of each lane that has the same model at another price. Its price applies."""
+    stale: list[Cell] = field(default_factory=list)
+    """The snapshot's cells whose task is no longer in the config."""
+
+
+def policy_for(settings: GateSettings, options: Options) -> Policy:
+    return Policy(**settings.model_dump(), runs=options.runs, strictness=options.strictness)
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Suite
+    options: Options
+    keys: Keys
+    root: Path | None
+    """The top of the user's checkout; None outside git."""
+    commit: str | None
+    cells: list[Cell]
+    baseline: Baseline
+    """For `record` and `run`, whatever the snapshot has of these cells; it only feeds the estimate."""
+    masker: Masker
+    variables: Mapping[str, str] = field(repr=False)
+    """What child processes inherit."""
+    overlay: Mapping[Path, bytes | None] = field(default_factory=dict)
+    """Context files that trials get in place of the working tree's; None removes one."""
+    system_prompts: Mapping[str, str | None] = field(default_factory=dict)
+    """By task. They are read once, so that an edit during the run cannot split it in two."""
+    fingerprints: Mapping[Cell, Fingerprint] = field(default_factory=dict)
+
+    @property
+    def gated(self) -> bool:
+        """The gate asks for the trials, and gives the verdict."""
+        return self.options.command == "test"
+
+    @property
+    def writes_snapshots(self) -> bool:
+        return self.options.command == "record" and self.options.shard is None
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        return {task: self.suite.tasks[task] for task, _ in self.cells}
+
+    @cached_property
+    def lanes(self) -> dict[str, Lane]:
+        return {lane: self.suite.lanes[lane] for _, lane in self.cells}
+
+    @property
+    def judge(self) -> Lane | None:
+        # The judge reads metered traffic, and the native route has none.
+        metered = not all(lane.native for lane in self.lanes.values())
+        return self.suite.config.judge if metered and not self.options.disable_judge else None
+
+    @property
+    def simulated(self) -> bool:
+        return all(lane.simulated for lane in self.lanes.values())
+
+    @property
+    def jobs(self) -> int:
+        return self.options.jobs or self.suite.config.jobs
+
+    @property
+    def budget(self) -> float | None:
+        return self.options.budget or self.suite.config.budget
+
+    @property
+    def policy(self) -> Policy:
+        return policy_for(self.baseline.gate, self.options)
+
+    def runs(self, task: str) -> int:
+        """Trials per cell, where the gate does not decide that."""
+        return self.options.runs or self.tasks[task].runs

@@ -1,0 +1,153 @@
+"""Make a plan. Everything that can be refused for free is refused here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from canaryone.agents import AGENTS
+from canaryone.config.keys import Keys
+from canaryone.config.lanes import Lane
+from canaryone.errors import CannotRun, UsageError
+from canaryone.gate import can_fail
+from canaryone.model.outcomes import Cell
+from canaryone.plan.baseline import load_baseline
+from canaryone.plan.fingerprint import fingerprints
+from canaryone.plan.plan import Plan
+from canaryone.plan.selection import Options, select
+from canaryone.plan.variables import child_variables
+from canaryone.providers import prices, routes
+from canaryone.providers.prices import list_price
+from canaryone.suite import Suite
+from canaryone.tasks.kinds import KINDS
+from canaryone.workspace.checkout import Checkout
+
+
+def make_plan(suite: Suite, options: Options) -> Plan:
+    routes.check_routes(suite)
+    cells = select(suite, options)
+    checkout = Checkout.of(suite.folder)
+    baseline = load_baseline(suite, cells, options, checkout)
+    root, commit = (checkout.root, checkout.head()) if checkout else (None, None)
+    keys, secret = Keys.load(suite.folder), routes.secret_variables(suite)
+    plan = Plan(
+        suite,
+        options,
+        keys,
+        root,
+        commit,
+        cells,
+        baseline,
+        keys.masker(secret),
+        child_variables(keys, secret),
+    )
+    _check_cells(plan)
+    if plan.gated:
+        _check_gate(plan)
+    prices.refresh([*plan.lanes.values(), *filter(None, [plan.judge])], keys)
+    _check_budget(plan)
+    _check_destinations(plan)
+    return replace(with_overlay(plan, {}), fingerprints=fingerprints(plan))
+
+
+def with_overlay(plan: Plan, overlay: Mapping[Path, bytes | None]) -> Plan:
+    """The plan with these files in place of the working tree's."""
+    users = {task.system_file: name for name, task in plan.tasks.items() if task.system_file}
+    texts = {file: _system_file(plan.suite, task, file, overlay) for file, task in users.items()}
+    prompts = {name: texts.get(task.system_file or "", task.system) for name, task in plan.tasks.items()}
+    return replace(plan, overlay=overlay, system_prompts=prompts)
+
+
+def with_suite(plan: Plan, suite: Suite, cells: Sequence[Cell], overlay: Mapping[Path, bytes | None]) -> Plan:
+    """The plan for some of its cells under another config. The keys of both configs stay secret."""
+    keys, secret = plan.keys, routes.secret_variables(plan.suite) | routes.secret_variables(suite)
+    plan = replace(
+        plan,
+        suite=suite,
+        cells=list(cells),
+        masker=keys.masker(secret),
+        variables=child_variables(keys, secret),
+    )
+    return replace(with_overlay(plan, overlay), fingerprints=fingerprints(plan))
+
+
+def _system_file(suite: Suite, task: str, file: str, overlay: Mapping[Path, bytes | None]) -> str:
+    path = Path(os.path.normpath(suite.folder / file))
+    try:
+        content = overlay[path] if path in overlay else path.read_bytes()
+        return (content or b"").decode("utf-8-sig")
+    except OSError as error:
+        problem = f"cannot read {file}: {error.strerror}. Paths start at the config's folder."
+    except UnicodeDecodeError:
+        problem = f"{file} is not UTF-8 text. Save it as UTF-8."
+    raise suite.error(("tasks", list(suite.tasks).index(task), "system_file"), problem)
+
+
+def _check_cells(plan: Plan) -> None:
+    for task_name, lane_name in plan.cells:
+        task, lane = plan.tasks[task_name], plan.lanes[lane_name]
+        if lane.native and not task.agent:
+            advice = "Leave one of them out with --task or --lane."
+            if not plan.suite.config.lanes:
+                advice = "Add a lane, like `lanes: {openai: {route: direct:openai}}`."
+            problem = f"the native route runs only `prompt` tasks, and {task_name} is a `{task.kind}` task."
+        elif not (KINDS[task.kind].starts_a_program or lane.model or "model" in task.params):
+            problem = f"task {task_name} asks a model directly, but lane {lane_name} names none."
+            advice = "Add `model` to the lane."
+        else:
+            continue
+        raise plan.suite.error(("tasks", list(plan.suite.tasks).index(task_name)), f"{problem} {advice}")
+
+
+def _check_destinations(plan: Plan) -> None:
+    """These are written last, when the money has been spent."""
+    folders = [path.absolute().parent for path in plan.options.outputs if not path.exists()]
+    if plan.writes_snapshots:
+        folders.append(plan.suite.snapshot_folder)
+    for folder in folders:
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UsageError(f"{nearest} is not a folder that you can write to. Fix that, or name another.")
+
+
+def _check_gate(plan: Plan) -> None:
+    recorded = plan.baseline.cells
+    if not can_fail({cell: recorded[cell].outcomes() for cell in plan.cells}, plan.policy):
+        advice = "Raise --runs or drop it, or record" if plan.options.runs else "Record"
+        raise UsageError(
+            "No outcome could fail this run: it has too few trials, or the snapshot has too few passes. "
+            f"{advice} a stronger baseline with `canaryone record --runs 10`."
+        )
+    judged = any(recorded[cell].fingerprint.judge and not plan.lanes[cell.lane].native for cell in plan.cells)
+    if judged and plan.judge is None and not plan.options.disable_judge:
+        raise CannotRun(
+            "The snapshot was judged, but the config has no judge now, so quality would go unchecked. "
+            "Put `judge` back, pass --disable-judge, or record again."
+        )
+
+
+def _check_budget(plan: Plan) -> None:
+    for task_name, lane_name in plan.cells:
+        task, lane = plan.tasks[task_name], plan.lanes[lane_name]
+        if plan.budget is None and task.budget is None:
+            continue
+        if not lane.native:
+            _require_price(plan, lane, ("lanes", lane_name))
+        elif not (task.agent and task.agent.name and AGENTS[task.agent.name].program.reports_cost):
+            raise plan.suite.error(
+                ("lanes", lane_name),
+                f"the agent of task {task_name} reports no cost on the native route, so a budget cannot "
+                "hold. Remove the budget, or use a lane with a price.",
+            )
+        if plan.judge:
+            _require_price(plan, plan.judge, ("judge",))
+
+
+def _require_price(plan: Plan, lane: Lane, location: tuple[str, ...]) -> None:
+    # On a route without `model`, the price depends on each call, and the proxy checks it then.
+    if (lane.model or not lane.route) and list_price(lane, lane.model, plan.suite.folder) is None:
+        raise plan.suite.error(
+            location,
+            f"{location[-1]} has no known price, so a budget cannot hold. "
+            "Add `price: {input: ..., output: ...}` in USD per million tokens, or remove the budget.",
+        )

@@ -1,0 +1,73 @@
+"""What the command line asks of a run, and which tasks and lanes that picks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from canaryone.config.lanes import Lane
+from canaryone.config.validation import suggestion
+from canaryone.errors import UsageError
+from canaryone.model.outcomes import Cell
+from canaryone.model.run import CommandName
+from canaryone.suite import Suite
+from canaryone.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Options:
+    command: CommandName
+    tasks: tuple[str, ...] = ()
+    lanes: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    runs: int | None = None
+    jobs: int | None = None
+    budget: float | None = None
+    timeout: float | None = None
+    temperature: float | None = None
+    seed: int | None = None
+    disable_judge: bool = False
+    no_preflight: bool = False
+    resume: bool = False
+    shard: tuple[int, int] | None = None
+    merge: tuple[Path, ...] = ()
+    outputs: tuple[Path, ...] = ()
+    """Files that the command writes. They are not part of the code under test."""
+    prune: bool = False
+    baseline: str | None = None
+    accept: bool = False
+    strictness: Literal["normal", "strict", "lenient"] = "normal"
+    blame: bool = False
+
+
+def select(suite: Suite, options: Options) -> list[Cell]:
+    """The selected cells. A filter that matches nothing is an error, so that a typo cannot pass."""
+    tagged: list[Task | Lane] = [*suite.tasks.values(), *suite.lanes.values()]
+    tags = {tag for item in tagged for tag in item.tags}
+    for kind, patterns, names in (("task", options.tasks, suite.tasks), ("lane", options.lanes, suite.lanes)):
+        for pattern in patterns:
+            if not any(_matches(name, [pattern]) for name in names):
+                raise UsageError(f"No {kind} is called {pattern}. {suggestion(pattern, names)}")
+    for tag in options.tags:
+        if tag not in tags:
+            raise UsageError(f"No task or lane has the tag {tag}. {suggestion(tag, sorted(tags))}")
+    if not (cells := matching(suite, options)):
+        raise UsageError("Together, --task, --lane and --tag select nothing. Drop one of them.")
+    return cells
+
+
+def matching(suite: Suite, options: Options) -> list[Cell]:
+    lanes = _filtered(suite.lanes, options.lanes, options.tags)
+    return [
+        Cell(task, lane) for task in _filtered(suite.tasks, options.tasks, options.tags) for lane in lanes
+    ]
+
+
+def _filtered(items: Mapping[str, Task | Lane], patterns: Sequence[str], tags: Collection[str]) -> list[str]:
+    tagged = [name for name, item in items.items() if any(tag in tags for tag in item.tags)]
+    return [name for name in tagged or items if not patterns or _matches(name, patterns)]
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,1 @@
+"""One run of `record`, `test` or `run`: which trials run when, resuming, and blame."""

@@ -1,0 +1,191 @@
+"""Keep every slot busy with the trials that are wanted, until none is."""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import CountedTrials, Halt, Trial
+
+# A cell may have this many more errors than results.
+_SPARE_ERRORS = 4
+# Provider errors in a row, beyond those that were in flight together, after which a lane counts as down.
+_STREAK_BEFORE_ANY_RESULT = 4
+_STREAK = 25
+_PROVIDER_FAULTS = {"key", "credit", "model", "host", "provider"}
+_LASTING_FAULTS = {"key", "credit"}
+
+
+class Observer:
+    """Called on the event loop, so every method must return at once. This one shows nothing."""
+
+    def stage(self, text: str) -> None:
+        """The run has moved on to something else, such as preflight."""
+
+    def wanted(self, trials: dict[Cell, int]) -> None:
+        """These cells now need this many trials in all."""
+
+    def started(self, cell: Cell) -> None:
+        """A trial has begun."""
+
+    def ended(self, trial: Trial) -> None:
+        """A trial has ended; the judge may still be reading it."""
+
+    def restored(self, trials: list[Trial]) -> None:
+        """These trials come from the run that is being resumed, or from shards."""
+
+
+class ErrorLimit:
+    """When to stop rerunning trials that end in an error. A resumed run starts its count afresh."""
+
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+        self._balance: Counter[Cell] = Counter()
+        self._streak: Counter[str] = Counter()
+        self._working_lanes: set[str] = set()
+        self._last_error: dict[Cell, Halt] = {}
+        self._down: dict[str, Halt] = {}
+
+    def note(self, trial: Trial) -> None:
+        if trial.status != "error":
+            self._balance[trial.cell] -= 1
+            self._streak[trial.lane] = 0
+            self._working_lanes.add(trial.lane)
+            return
+        halt = self._last_error[trial.cell] = Halt(trial.reason or "the trial ended in an error")
+        self._balance[trial.cell] += 1
+        faults = {call.fault for call in trial.calls if call.protocol}
+        self._streak[trial.lane] += bool(faults & _PROVIDER_FAULTS)
+        limit = self._jobs + (_STREAK if trial.lane in self._working_lanes else _STREAK_BEFORE_ANY_RESULT)
+        if faults & _LASTING_FAULTS or self._streak[trial.lane] >= limit:
+            self._down.setdefault(trial.lane, halt)
+
+    def halt_for(self, cell: Cell) -> Halt | None:
+        if cell.lane in self._down:
+            return self._down[cell.lane]
+        return self._last_error[cell] if self._balance[cell] > _SPARE_ERRORS else None
+
+
+TrialPosition = tuple[Cell, int]
+"""A cell, and the index of one of its trials."""
+
+
+class TrialRequests(Protocol):
+    async def wanted(
+        self, counted: CountedTrials, given_up: Collection[Cell]
+    ) -> Mapping[Cell, Sequence[int]]:
+        """The indexes of the trials that cells need, as far as is known. Finished ones may be among them."""
+
+
+class Executor(Protocol):
+    def out_of_budget(self, cell: Cell) -> str | None:
+        """Why no further trial of this cell can be paid for."""
+
+    async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
+        """Run and store a trial. A Halt says that another one would go the same way."""
+
+    async def judge(self, trial: Trial) -> Trial:
+        """Score and store it, if there is a judge."""
+
+
+class Scheduler:
+    def __init__(
+        self, executor: Executor, demand: TrialRequests, counted: CountedTrials, jobs: int, observer: Observer
+    ) -> None:
+        self.halted: dict[Cell, Halt] = {}
+        self._executor = executor
+        self._requests = demand
+        self._counted = counted
+        self._jobs = jobs
+        self._observer = observer
+        self._errors = ErrorLimit(jobs)
+        self._queue: deque[TrialPosition] = deque()
+        self._parked: dict[Cell, list[TrialPosition]] = defaultdict(list)
+        self._open: dict[Cell, set[int]] = defaultdict(set)
+        """Places that are queued, parked, running or being judged."""
+        self._asked: dict[Cell, set[int]] = defaultdict(set)
+        self._running: Counter[Cell] = Counter()
+        self._free_slots = jobs
+        self._news = asyncio.Event()
+
+    async def run(self, unjudged: Sequence[Trial] = ()) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            for trial in unjudged:
+                self._open[trial.cell].add(trial.index)
+                self._group.create_task(self._enter(trial))
+            while True:
+                self._news.clear()
+                await self._ask()
+                self._fill_slots()
+                if not self._news.is_set() and not any(self._open.values()):
+                    return
+                await self._news.wait()
+
+    async def _ask(self) -> None:
+        # A cell with a trial under way may still deliver it, so the gate must wait for that cell.
+        given_up = {cell for cell in self.halted if not self._open[cell]}
+        wanted = await self._requests.wanted(self._counted, given_up)
+        places = [
+            (cell, index)
+            for cell, indexes in wanted.items()
+            if cell not in self.halted
+            for index in indexes
+            if index not in self._asked[cell]
+        ]
+        # Round by round, so that a run that is cut short has touched every cell.
+        for cell, index in sorted(places, key=lambda place: place[1]):
+            self._asked[cell].add(index)
+            if not self._counted.has(cell, index) and index not in self._open[cell]:
+                self._open[cell].add(index)
+                self._queue.append((cell, index))
+        if places:
+            self._observer.wanted({cell: self._total(cell) for cell in dict(places)})
+
+    def _total(self, cell: Cell) -> int:
+        return len(self._asked[cell] | set(range(len(self._counted.runs[cell]))))
+
+    def _fill_slots(self) -> None:
+        while self._queue and self._free_slots:
+            cell, index = place = self._queue.popleft()
+            if cell not in self.halted and (reason := self._executor.out_of_budget(cell)):
+                self.halted[cell] = Halt(reason, budget=True)
+            if cell not in self.halted and (halt := self._errors.halt_for(cell)):
+                if self._running[cell]:
+                    # Errors end sooner than results, and those still running may redeem the cell.
+                    self._parked[cell].append(place)
+                    continue
+                self.halted[cell] = halt
+            if cell in self.halted:
+                self._close(cell, index)
+                continue
+            self._free_slots -= 1
+            self._running[cell] += 1
+            self._group.create_task(self._perform(cell, index))
+
+    async def _perform(self, cell: Cell, index: int) -> None:
+        self._observer.started(cell)
+        trial, halt = await self._executor.run(cell, index, self._counted.next_attempt(cell, index))
+        self._observer.ended(trial)
+        self._free_slots += 1
+        self._running[cell] -= 1
+        self._errors.note(trial)
+        if halt:
+            self.halted.setdefault(cell, halt)
+        self._queue += self._parked.pop(cell, [])
+        if trial.status == "error":
+            self._counted.add(trial)
+            self._queue.append((cell, index))
+        self._fill_slots()
+        if trial.status != "error":
+            await self._enter(trial)
+
+    async def _enter(self, trial: Trial) -> None:
+        self._counted.add(await self._executor.judge(trial))
+        self._close(trial.cell, trial.index)
+
+    def _close(self, cell: Cell, index: int) -> None:
+        self._open[cell].discard(index)
+        # Asking costs time in proportion to the suite, so it waits until the queue runs low.
+        if len(self._queue) < self._jobs:
+            self._news.set()

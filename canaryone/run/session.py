@@ -1,0 +1,176 @@
+"""One run of `record`, `test` or `run`, from top to bottom."""
+
+import asyncio
+import errno
+import os
+import tempfile
+import time
+from contextlib import closing, suppress
+
+from canaryone.cost.spend import usd_outside
+from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
+from canaryone.model.result import Result
+from canaryone.model.run import Conclusion, Manifest
+from canaryone.model.trial import CountedTrials
+from canaryone.plan.estimate import share_of
+from canaryone.plan.manifest import manifest_for
+from canaryone.plan.plan import Plan
+from canaryone.proxy.traffic import logged_calls
+from canaryone.report.build import build_result, write_report
+from canaryone.run.blame import blame
+from canaryone.run.requests import FixedRequests, GateRequests, scales_for
+from canaryone.run.resume import adopt, find_shards, holding, printed_to, run_to_resume
+from canaryone.run.scheduler import Observer, Scheduler
+from canaryone.store.database import Database
+from canaryone.store.history import history
+from canaryone.store.run_folder import RunFolder
+from canaryone.store.snapshot_files import update_snapshots
+from canaryone.trial.attempt import passes_untouched
+from canaryone.trial.executor import TrialExecutor
+from canaryone.trial.resources import RunResources, open_resources, worktrees_for
+from canaryone.verdict.conclude import RunState, conclude_fixed, conclude_test
+from canaryone.workspace.checkout import Checkout
+from canaryone.workspace.pool import WorktreePool
+
+_HISTORY_COMMITS = 20
+_HISTORY_TRIALS = 20_000
+
+
+async def execute(plan: Plan, observer: Observer) -> Result:
+    """Cancel it to interrupt the run: it then stores what it has, and returns a result with exit 130."""
+    observer.stage("Preparing")
+    result = None
+    with closing(Database(plan.suite.folder)) as database, suppress(asyncio.CancelledError):
+        async with worktrees_for(plan, printed_to(plan)) as worktrees:
+            run, manifest = _open_run(plan, manifest_for(plan, worktrees.start_ids()))
+            with holding(run):
+                result = await _Session(plan, run, manifest, database, observer).execute(worktrees)
+    # An interrupt that comes while the report is written or the worktrees go is too late to undo the run.
+    if result is None:
+        raise asyncio.CancelledError
+    return result
+
+
+def _open_run(plan: Plan, manifest: Manifest) -> tuple[RunFolder, Manifest]:
+    if plan.options.resume:
+        run = run_to_resume(plan.suite, manifest)
+        return run, run.manifest().model_copy(update={"budget_usd": plan.budget})
+    shards = find_shards(plan.options.merge, manifest) if plan.options.merge else []
+    run = RunFolder.create(plan.suite.folder)
+    adopt(shards, run)
+    return run, manifest.model_copy(update={"run_id": run.path.name})
+
+
+def _refusal(error: OSError) -> str:
+    places = f"Make room in .canaryone and {tempfile.gettempdir()}"
+    step = places if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Fix that"
+    return f"The system refused: {error}. {step}, and run again with --resume."
+
+
+class _Session:
+    def __init__(
+        self, plan: Plan, run: RunFolder, manifest: Manifest, database: Database, observer: Observer
+    ) -> None:
+        self.plan, self.run, self.manifest = plan, run, manifest
+        self.database, self.observer = database, observer
+        self.share = share_of(plan)
+        self.budgets = self.share.budgets(plan)
+        self.state = RunState()
+
+    async def execute(self, worktrees: WorktreePool) -> Result:
+        try:
+            return await self._execute(worktrees)
+        except OSError as error:
+            raise CannotRun(_refusal(error)) from None
+
+    async def _execute(self, worktrees: WorktreePool) -> Result:
+        self._begin()
+        try:
+            async with open_resources(
+                self.plan, self.run, worktrees, self.budgets, self.manifest.command
+            ) as resources:
+                await self._run_trials(resources)
+        except* asyncio.CancelledError:
+            self.state.stopped_by = Exit.INTERRUPTED
+        except* (CanaryError, OSError) as group:
+            self._stopped(group.exceptions[0])
+        trials = self.run.trials()
+        conclusion = self._conclude(CountedTrials(trials))
+        conclusion.other_cost_usd = usd_outside(trials, self.budgets.run.spent_usd)
+        if self.plan.options.blame and conclusion.exit_code == Exit.REGRESSION:
+            conclusion.blame = await blame(self.plan, self.run, conclusion, self.budgets, self.observer)
+        return self._finish(conclusion)
+
+    def _begin(self) -> None:
+        self.run.conclusion_file.unlink(missing_ok=True)
+        self.run.save(self.manifest)
+        self.earlier = self.run.trials()
+        self.budgets.charge_earlier_work(logged_calls(self.run.traffic), self.earlier)
+        self.database.store_run(self.manifest)
+        self.database.store_trials(self.manifest.run_id, self.earlier)
+        self.observer.restored(self.earlier)
+
+    async def _run_trials(self, resources: RunResources) -> None:
+        plan = self.plan
+        executor = TrialExecutor(resources, self.database)
+        unjudged = [trial for trial in self.earlier if executor.wants_judging(trial)]
+        counted = CountedTrials(trial for trial in self.earlier if not executor.wants_judging(trial))
+        requests = GateRequests(plan, self.share.places) if plan.gated else FixedRequests(self.share.places)
+        if not plan.options.no_preflight and (unjudged or requests.unfinished(counted)):
+            self.observer.stage("Checking the lanes")
+            if problems := await resources.preflight():
+                self.state.failures += problems
+                self.state.stopped_by = Exit.BUDGET if self.budgets.run.exhausted else Exit.CANNOT_RUN
+                return
+        if plan.writes_snapshots:
+            await self._find_vacuous_tasks(resources)
+        self.observer.stage("Running trials")
+        scheduler = Scheduler(executor, requests, counted, plan.jobs, self.observer)
+        self.state.halted = scheduler.halted
+        await scheduler.run(unjudged)
+        self.state.judge_ran_out_of_budget = executor.judge_ran_out_of_budget
+
+    async def _find_vacuous_tasks(self, resources: RunResources) -> None:
+        waiting = [task for task in self.plan.tasks.values() if task.agent]
+
+        async def check_some() -> None:
+            while waiting:
+                if await passes_untouched(resources, task := waiting.pop(0)):
+                    self.state.notes.append(
+                        f"Task {task.name} proves nothing: its verifiers pass before the agent acts. "
+                        "Add a check that fails until the work is done."
+                    )
+
+        if waiting:
+            self.observer.stage("Trying the verifiers before any agent acts")
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self.plan.jobs):
+                group.create_task(check_some())
+
+    def _conclude(self, counted: CountedTrials) -> Conclusion:
+        plan, suite = self.plan, self.plan.suite
+        if plan.gated:
+            scales = scales_for(plan, plan.cells).update(counted.runs)
+            conclusion = conclude_test(plan, self.share, counted, self.state, scales, time.time())
+        else:
+            conclusion, cells = conclude_fixed(plan, self.share, counted, self.state, time.time())
+            written = update_snapshots(suite, cells, plan.options.prune) if cells else []
+            conclusion.written = [os.path.relpath(path, suite.folder) for path in written]
+        if plan.options.shard is None and not self.state.interrupted:
+            checkout = Checkout(plan.root) if plan.root else None
+            conclusion.history = history(suite, checkout, _HISTORY_COMMITS, _HISTORY_TRIALS)
+        return conclusion
+
+    def _stopped(self, error: BaseException) -> None:
+        self.state.stopped_by = Exit.BUDGET if isinstance(error, BudgetSpent) else Exit.CANNOT_RUN
+        message = _refusal(error) if isinstance(error, OSError) else str(error)
+        self.state.failures.append(self.plan.masker.text(message))
+
+    def _finish(self, conclusion: Conclusion) -> Result:
+        self.observer.stage("Writing the report")
+        trials = self.run.trials()
+        self.run.save(conclusion)
+        self.database.store_run(self.manifest, conclusion)
+        result = build_result(self.run, self.manifest, trials, conclusion)
+        write_report(self.run, result, trials)
+        return result

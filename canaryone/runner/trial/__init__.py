@@ -1,1 +1,0 @@
-"""One trial: its worktree, services, work, checks and cost."""

@@ -1,1 +1,0 @@
-"""From finished trials to an exit code, a snapshot and a cause."""

@@ -1,0 +1,166 @@
+"""The whole of canaryone.yaml."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from canaryone.config import yaml_tree
+from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath
+from canaryone.config.lanes import Lane
+from canaryone.config.validation import NestedError, suggestion, validate
+from canaryone.errors import UsageError
+from canaryone.model.base import Section
+from canaryone.model.outcomes import Cell
+from canaryone.tasks.kinds import KINDS
+from canaryone.tasks.task import Defaults, Paths, Runs, Task
+
+FILE_NAMES = ("canaryone.yaml", "canaryone.yml")
+MAX_CELLS = 20_000
+MAX_JOBS = 256
+
+
+class GateSettings(Section):
+    """When `test` fails."""
+
+    slack: Annotated[float, Field(ge=0, lt=1)] = 0
+    """A drop in pass rate up to this much is accepted."""
+    cost_tolerance: Annotated[float, Field(ge=0)] = 0.25
+    """A rise in weighted $/pass up to this share is accepted."""
+    max_runs: Runs = 25
+    """The most trials that `test` gives one cell."""
+    cost: Literal["fail", "warn"] = "fail"
+    """What a rise in weighted $/pass does."""
+
+
+class WorkspaceSettings(Section):
+    """What a trial's worktree holds."""
+
+    prepare: Command | None = None
+    """Runs once per slot and start commit, like `npm ci`."""
+    copy_: Paths = Field([], alias="copy")
+    """Ignored files that trials need."""
+    context: Paths = []
+    """Files under test, besides CLAUDE.md, AGENTS.md, .mcp.json, .claude/ and .codex/."""
+
+
+class Service(Section):
+    """A server that runs for the length of a trial, on its own free $PORT."""
+
+    start: Command
+    ready: Command | None = None
+    """Polled until it exits 0. Default: wait until $PORT accepts a connection."""
+    stop: Command | None = None
+    timeout: Duration = 60.0
+    """How long it may take to become ready."""
+
+
+class Config(Section):
+    """canaryone.yaml"""
+
+    version: Annotated[int, Field(ge=1, le=1)] = 1
+    jobs: Annotated[int, Field(ge=1, le=MAX_JOBS)] = 4
+    """Trials at once."""
+    budget: Dollars | None = None
+    """USD for the whole run."""
+    snapshots: RelativePath = "snapshots/"
+    defaults: Defaults = Field(default_factory=Defaults)
+    lanes: dict[Name, Lane] = {}
+    """Default: one lane named native, on the agent's own login."""
+    judge: Lane | None = None
+    gate: GateSettings = Field(default_factory=GateSettings)
+    workspace: WorkspaceSettings = Field(default_factory=WorkspaceSettings)
+    services: dict[Name, Service] = {}
+    tasks: Annotated[list[Task], Field(min_length=1), OneOrMore]
+
+    @field_validator("defaults", "gate", "workspace", "services", mode="before")
+    @classmethod
+    def _may_be_all_comments(cls, section: object) -> object:
+        return {} if section is None else section
+
+    @model_validator(mode="after")
+    def _tasks_fit(self) -> Self:
+        seen: set[str] = set()
+        for index, task in enumerate(self.tasks):
+            if task.name in seen:
+                raise NestedError(("tasks", index, "name"), f"two tasks are called {task.name}. Rename one")
+            seen.add(task.name)
+            if KINDS[task.kind].has_agent and not (task.agent or self.defaults.agent):
+                raise NestedError(
+                    ("tasks", index), f"task {task.name} has no agent. Add `agent: claude-code`, or another"
+                )
+            for name in task.services:
+                if name not in self.services:
+                    advice = suggestion(name, self.services)
+                    raise NestedError(("tasks", index, "services"), f"no service is called {name}. {advice}")
+        return self
+
+    @model_validator(mode="after")
+    def _lanes_fit(self) -> Self:
+        spellings = {name.lower(): name for name in self.lanes}
+        for name in self.lanes:
+            if (other := spellings[name.lower()]) != name:
+                raise NestedError(
+                    ("lanes", other), f"{name} and {other} would share a snapshot file on macOS. Rename one"
+                )
+        if self.judge and (self.judge.native or not self.judge.model):
+            raise NestedError(("judge",), "the judge needs a `model`, on a route other than `native`")
+        if len(self.tasks) * max(len(self.lanes), 1) > MAX_CELLS:
+            raise ValueError(f"tasks times lanes is over the limit of {MAX_CELLS:,}. Split the config")
+        return self
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A valid config and where it came from. Use `tasks` and `lanes`: they have the defaults filled in."""
+
+    path: Path
+    config: Config
+    tasks: dict[str, Task]
+    lanes: dict[str, Lane]
+    document: yaml_tree.YamlFile
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def snapshot_folder(self) -> Path:
+        return self.folder / self.config.snapshots
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [Cell(task, lane) for task in self.tasks for lane in self.lanes]
+
+    def task_lines(self) -> dict[str, int]:
+        return {name: self.document.line(("tasks", index)) for index, name in enumerate(self.tasks)}
+
+    def error(self, location: yaml_tree.Location, message: str) -> UsageError:
+        """An error that points at a line of the config, such as `("lanes", "kimi", "route")`."""
+        return self.document.error(self.document.line(location), message)
+
+
+def find(start: Path) -> Path | None:
+    candidates = (folder / name for folder in (start, *start.parents) for name in FILE_NAMES)
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def load(path: Path | None = None) -> Suite:
+    """Read the named config, or the nearest one in the current folder or a parent."""
+    path = path or find(Path.cwd())
+    if path is None:
+        raise UsageError(
+            "There is no canaryone.yaml in this folder or a parent. "
+            "Run `canaryone init` to write one, or name one with -c."
+        )
+    return from_document(yaml_tree.read(path, os.path.relpath(path)), path.parent.resolve() / path.name)
+
+
+def from_document(document: yaml_tree.YamlFile, path: Path) -> Suite:
+    if document.data is None:
+        raise document.error(1, "the config is empty. Add `tasks`, or delete it and run `canaryone init`.")
+    config = validate(Config, document)
+    tasks = {task.name: task.with_defaults(config.defaults) for task in config.tasks}
+    return Suite(path, config, tasks, config.lanes or {"native": Lane(route="native")}, document)

@@ -1,0 +1,165 @@
+"""The kinds of task: ask the model, run a command, or launch an agent."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+from canaryone.agents import driver_for
+from canaryone.agents.driver import AgentInput, AgentReport
+from canaryone.config.keys import Keys
+from canaryone.cost.meter import Meter
+from canaryone.errors import BudgetSpent
+from canaryone.process.environment import Environment, ProcessResult
+from canaryone.tasks.missing_program import require_started
+from canaryone.wire.model import Json, Reply
+
+if TYPE_CHECKING:
+    from canaryone.tasks.task import Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class TrialContext:
+    """What a kind of task has to work with."""
+
+    task: "Task"
+    system_prompt: str | None
+    model: str | None
+    """The lane's, if an agent should be told it."""
+    keys: Keys
+    meter: Meter
+    call_model: Callable[[Json], Awaitable[Reply]]
+    """Takes an OpenAI Chat body. Raises BudgetSpent."""
+    environment: Environment | None = None
+    """None if the task needs no worktree."""
+    base_url: str | None = None
+    """With `key`, how a program reaches the lane's proxy. None on the `native` route."""
+    key: str | None = field(default=None, repr=False)
+
+
+@dataclass
+class Output:
+    """What a trial produced, before any verifier has seen it."""
+
+    answer: str = ""
+    printed: bytes = b""
+    failure: str | None = None
+    """Why the trial cannot pass, whatever the verifiers find."""
+    timed_out: bool = False
+    agent: AgentReport = field(default_factory=AgentReport)
+    notes: list[str] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list, repr=False)
+    diff: bytes = b""
+
+
+@dataclass(frozen=True)
+class TaskKind:
+    perform: Callable[[TrialContext], Awaitable[Output]]
+    own_keys: tuple[str, ...] = ()
+    """The keys of a task that only kinds which list them may have."""
+    starts_a_program: bool = True
+    """If not, canaryone calls the model itself."""
+    label: str = "task"
+    """What the judge is told that the task's text is."""
+
+    @property
+    def has_agent(self) -> bool:
+        return "agent" in self.own_keys
+
+
+async def _ask(context: TrialContext) -> Output:
+    task, meter = context.task, context.meter
+    messages = [{"role": "system", "content": context.system_prompt}] if context.system_prompt else []
+    params = {name: value for name, value in task.params.items() if value is not None}
+    body = {**params, "messages": [*messages, {"role": "user", "content": task.text}], "stream": True}
+    try:
+        reply = await _supervised(context.call_model(body), meter, task.timeout)
+    except BudgetSpent:
+        return Output()
+    if reply is None:
+        return Output(timed_out=True)
+    failure = None
+    if reply.error:
+        failure = meter.calls[-1].error
+    elif not task.verify and reply.stop != "complete":
+        failure = f"the reply did not end well: it stopped for {reply.stop}"
+    elif not task.verify and not reply.text.strip():
+        failure = "the reply was empty"
+    return Output(reply.text, (reply.text or reply.refusal).encode(errors="replace"), failure)
+
+
+async def _run_command(context: TrialContext) -> Output:
+    assert context.environment
+    ended = await _process(context, context.environment, context.task.text)
+    if ended is None:
+        return Output()
+    require_started(context.task.text, ended, None)
+    failure = None if ended.returncode == 0 else f"the command exited with {ended.returncode}"
+    return Output(ended.stdout.decode(errors="replace"), _printed(ended), failure, ended.timed_out)
+
+
+async def _run_agent(context: TrialContext) -> Output:
+    task, environment = context.task, context.environment
+    assert task.agent and environment
+    driver = driver_for(task.agent)
+    folders = environment.cwd, environment.root, environment.scratch
+    given = AgentInput(
+        task.text,
+        context.model,
+        *folders,
+        environment.variables,
+        context.base_url,
+        context.key,
+        context.keys,
+        task.env,
+    )
+    launch = await asyncio.to_thread(driver.launch, given)
+    ended = await _process(context, environment.with_variables(launch.env), launch.command, launch.stdin)
+    if ended is None:
+        return Output(notes=launch.notes, secrets=launch.secrets)
+    # Agents exit 0 after an API error and 1 after good work, so their exit code decides nothing.
+    report = await asyncio.to_thread(driver.report, launch, ended.returncode, ended.stdout, ended.stderr)
+    notes = launch.notes + report.notes
+    return Output(
+        report.answer, _printed(ended), report.gave_up, ended.timed_out, report, notes, launch.secrets
+    )
+
+
+KINDS = {
+    "prompt": TaskKind(_run_agent, own_keys=("agent",)),
+    "run": TaskKind(_run_command, label="the command that made these calls"),
+    "ask": TaskKind(_ask, own_keys=("system", "system_file", "params"), starts_a_program=False),
+}
+"""By the key of a task that holds its text."""
+
+
+async def _process(
+    context: TrialContext, environment: Environment, command: str | list[str], stdin: bytes = b""
+) -> ProcessResult | None:
+    meter, timeout = context.meter, context.task.timeout
+    process = environment.run(command, timeout=timeout, stdin=stdin, uncounted=lambda: meter.waited_s)
+    return await _supervised(process, meter, None)
+
+
+async def _supervised(work: Awaitable[T], meter: Meter, timeout: float | None) -> T | None:
+    """None if a budget or the timeout stopped it. Time in the proxy's queue or backoff does not count."""
+    started = time.monotonic()
+    job, refusal = asyncio.ensure_future(work), asyncio.create_task(meter.refusal.wait())
+    try:
+        while not job.done() and not refusal.done():
+            left = None if timeout is None else timeout + meter.waited_s - (time.monotonic() - started)
+            if left is not None and left <= 0:
+                break
+            await asyncio.wait((job, refusal), timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        return job.result() if job.done() else None
+    finally:
+        refusal.cancel()
+        if job.cancel():
+            await asyncio.wait([job])
+
+
+def _printed(ended: ProcessResult) -> bytes:
+    return b"\n".join(filter(None, (ended.stdout, ended.stderr)))

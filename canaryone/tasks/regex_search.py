@@ -1,0 +1,59 @@
+"""Searching with a user's regular expression, which may take for ever on a model's reply.
+
+The `regex` package has a timeout, but is another dialect: `{e}` matches anything in it, and `\\w` takes
+other characters. It would change the results of checks that are already recorded.
+"""
+
+import json
+import re
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from canaryone.process.environment import Environment
+
+_QUICK_S = 0.02
+_QUICK_CHARACTERS = 20_000
+_NO_MATCH = 3
+_SEARCH = f"import json, re, sys; sys.exit(0 if re.search(*json.load(sys.stdin)) else {_NO_MATCH})"
+
+
+class _TooSlow(Exception):
+    pass
+
+
+class _Alarm:
+    """A search holds the interpreter, so no thread can time it; only a signal can break in."""
+
+    def __init__(self) -> None:
+        self._armed = False
+
+    def search(self, pattern: re.Pattern[str], text: str) -> bool:
+        signal.signal(signal.SIGVTALRM, self._ring)
+        try:
+            self._armed = True
+            signal.setitimer(signal.ITIMER_VIRTUAL, _QUICK_S)
+            return pattern.search(text) is not None
+        finally:
+            self._armed = False
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    def _ring(self, *_: object) -> None:
+        if self._armed:
+            self._armed = False
+            raise _TooSlow
+
+
+async def search(pattern: str, text: str, timeout: float) -> bool | None:
+    """None if the search did not finish. One that is not over at once gets a process to be killed in."""
+    if len(text) <= _QUICK_CHARACTERS and threading.current_thread() is threading.main_thread():
+        try:
+            return _Alarm().search(re.compile(pattern), text)
+        except _TooSlow:
+            pass
+    command, given = [sys.executable, "-I", "-S", "-c", _SEARCH], json.dumps([pattern, text]).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        ended = await Environment.within(Path(folder), {}).run(command, timeout=timeout, stdin=given)
+    return ended.returncode == 0 if ended.returncode in (0, _NO_MATCH) else None

@@ -1,0 +1,114 @@
+"""A task as the config states it."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from canaryone import words
+from canaryone.agents import Agent
+from canaryone.config.fields import (
+    Argument,
+    Command,
+    Dollars,
+    Duration,
+    FilledText,
+    Name,
+    OneOrMore,
+    Params,
+    RelativePath,
+    Variable,
+)
+from canaryone.config.validation import NestedError
+from canaryone.model.base import Section
+from canaryone.tasks.kinds import KINDS
+from canaryone.tasks.verifiers import VERIFIERS, VerifyEntry
+
+MAX_RUNS = 1000
+
+Runs = Annotated[int, Field(ge=1, le=MAX_RUNS)]
+Paths = Annotated[list[RelativePath], OneOrMore]
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class Defaults(Section):
+    """What every task gets unless it says otherwise."""
+
+    runs: Runs = 10
+    """Trials per cell in `record` and `run`."""
+    timeout: Duration = 360.0
+    """Like 90s or 6m; for the agent or command, and again for each verifier."""
+    budget: Dollars | None = None
+    """USD for all trials of one task in one run."""
+    agent: Annotated[Agent | None, BeforeValidator(_named)] = None
+    """claude-code, codex, {name: codex, args: [...]} or {command: ./my-agent}."""
+    env: dict[Variable, Argument] = {}
+    """Extra variables. A value may name one that canaryone sets, like ${OPENAI_BASE_URL}."""
+
+
+class Task(Defaults):
+    """One job with a pass/fail check."""
+
+    name: Name
+    prompt: FilledText | None = None
+    """A coding agent works on this in the repository."""
+    run: Command | None = None
+    """One of your own tests that calls a model; exit 0 passes."""
+    ask: FilledText | None = None
+    """One streamed call with this user message."""
+    system: FilledText | None = None
+    system_file: RelativePath | None = None
+    params: Params = {}
+    """Request fields for an `ask` task, in OpenAI Chat's names."""
+    setup: Command | None = None
+    """A git ref to start from; default: the working tree as it is now."""
+    protect: Paths = []
+    """Put back before verifying; a change to them is reported."""
+    hidden: Paths = []
+    """Absent while the agent works, present for the verifiers."""
+    services: Annotated[list[Name], OneOrMore] = []
+    verify: Annotated[list[VerifyEntry], OneOrMore] = []
+    tags: Annotated[list[Name], OneOrMore] = []
+
+    @property
+    def kind(self) -> str:
+        """Its key in KINDS."""
+        return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def text(self) -> str:
+        """The prompt, the command or the question."""
+        return str(getattr(self, self.kind))
+
+    @property
+    def needs_worktree(self) -> bool:
+        checks = (VERIFIERS[entry.kind] for entry in self.verify)
+        return KINDS[self.kind].starts_a_program or any(check.needs_worktree for check in checks)
+
+    def with_defaults(self, defaults: Defaults) -> "Task":
+        inherited = {key: value for key, value in defaults if key not in self.model_fields_set}
+        if not KINDS[self.kind].has_agent:
+            inherited["agent"] = None
+        return self.model_copy(update=inherited | {"env": defaults.env | self.env})
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
+            keys = words.listing([f"`{kind}`" for kind in KINDS], len(KINDS))
+            raise ValueError(f"task {self.name} needs exactly one of {keys}")
+        for name, kind in KINDS.items():
+            for key in kind.own_keys:
+                if getattr(self, key) and key not in KINDS[self.kind].own_keys:
+                    raise NestedError((key,), f"only `{name}` tasks take this key. Remove it")
+        if self.system and self.system_file:
+            raise NestedError(("system_file",), "`system` is set as well. Keep one of the two")
+        if KINDS[self.kind].has_agent and not self.verify:
+            raise ValueError(f"task {self.name} has nothing to check the agent's work. Add `verify`")
+        for key in ("setup", "protect", "hidden", "services"):
+            if getattr(self, key) and not self.needs_worktree:
+                raise NestedError(
+                    (key,), "this has no effect on an `ask` task with no `run` verifier. Remove it"
+                )
+        return self

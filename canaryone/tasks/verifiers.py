@@ -1,0 +1,158 @@
+"""The checks that decide whether a trial passed: how each is written in the config, and what it does."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, create_model, model_validator
+
+from canaryone import disk, words
+from canaryone.config.fields import AnyText, Command, FilledText, Pattern
+from canaryone.config.keys import Masker
+from canaryone.model.base import Section
+from canaryone.model.trial import CheckResult
+from canaryone.process.cancellation import in_thread_uncancelled
+from canaryone.process.child import excerpt
+from canaryone.process.environment import Environment, how_it_ended
+from canaryone.tasks import regex_search
+from canaryone.tasks.kinds import Output
+from canaryone.tasks.missing_program import require_started
+
+if TYPE_CHECKING:
+    from canaryone.tasks.task import Task
+
+MAX_OUTPUT_BYTES = 8000
+REGEX_TIMEOUT_S = 10
+
+_QUOTED_BYTES = 300
+
+
+@dataclass(frozen=True)
+class VerifierContext:
+    """What a verifier has to look at."""
+
+    task: "Task"
+    output: Output
+    environment: Environment | None
+    """None if the task needs no worktree."""
+    masker: Masker
+
+
+@dataclass(frozen=True)
+class Verifier:
+    argument: Any
+    """The type of its value in the config."""
+    check: Callable[[Any, VerifierContext], Awaitable[tuple[bool, str]]]
+    """Given that value: whether the trial passes, and masked text that says why."""
+    help: str | None = None
+    needs_worktree: bool = False
+
+
+async def _run(command: str, context: VerifierContext) -> tuple[bool, str]:
+    task, output, environment, masker = context.task, context.output, context.environment, context.masker
+    assert environment
+    answer_file = await in_thread_uncancelled(_write_answer, environment.scratch, masker.text(output.answer))
+    environment = environment.with_variables(
+        {**environment.variables, "CANARYONE_ANSWER_FILE": str(answer_file)}
+    )
+    ended = await environment.run(command, timeout=task.timeout, merged=True)
+    require_started(command, ended, f"{task.prompt or output.answer}\n{output.diff.decode(errors='replace')}")
+    said = excerpt(masker.data(ended.stdout + ended.stderr), MAX_OUTPUT_BYTES)
+    if ended.timed_out or (ended.returncode and not said):
+        said = f"{said}\nThe command {how_it_ended(ended)}.".lstrip()
+    return ended.returncode == 0, said
+
+
+def _write_answer(scratch: Path, answer: str) -> Path:
+    # The agent may have removed the folder, or left a link where the file goes.
+    path = scratch / "answer.txt"
+    disk.make_folder(str(scratch))
+    disk.remove(str(path))
+    path.write_bytes(answer.encode(errors="replace"))
+    return path
+
+
+async def _contains(text: str, context: VerifierContext) -> tuple[bool, str]:
+    return _on_reply(text in context.output.answer, "The reply does not contain this text.", context)
+
+
+async def _not_contains(text: str, context: VerifierContext) -> tuple[bool, str]:
+    return _on_reply(text not in context.output.answer, "The reply contains this text.", context)
+
+
+async def _equals(text: str, context: VerifierContext) -> tuple[bool, str]:
+    return _on_reply(context.output.answer.strip() == text.strip(), "The reply is not this text.", context)
+
+
+async def _regex(pattern: str, context: VerifierContext) -> tuple[bool, str]:
+    limit = min(context.task.timeout, REGEX_TIMEOUT_S)
+    if (found := await regex_search.search(pattern, context.output.answer, limit)) is None:
+        return False, f"The search did not finish in {limit:g} s. Simplify nested repeats like (a+)+."
+    return _on_reply(found, "Nothing in the reply matches.", context)
+
+
+def _on_reply(passed: bool, complaint: str, context: VerifierContext) -> tuple[bool, str]:
+    if passed:
+        return True, ""
+    reply = excerpt(context.masker.text(context.output.answer).encode(errors="replace"), _QUOTED_BYTES)
+    return False, f"{complaint} " + (f"It was:\n{reply}" if reply else "It was empty.")
+
+
+VERIFIERS = {
+    "run": Verifier(
+        Command,
+        _run,
+        "A shell command; exit 0 passes. The reply is in $CANARYONE_ANSWER_FILE.",
+        needs_worktree=True,
+    ),
+    "contains": Verifier(FilledText, _contains),
+    "not_contains": Verifier(FilledText, _not_contains),
+    "equals": Verifier(AnyText, _equals, "Space around the reply is ignored."),
+    "regex": Verifier(Pattern, _regex, "A Python regular expression, searched for anywhere in the reply."),
+}
+"""By its key in the config."""
+
+
+class _OneCheck(Section):
+    @property
+    def kind(self) -> str:
+        """Its key in VERIFIERS."""
+        return next(kind for kind, value in self if value is not None)
+
+    @property
+    def argument(self) -> Any:
+        return getattr(self, self.kind)
+
+    @model_validator(mode="after")
+    def _is_one_check(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError(
+                f"each entry holds one of {words.choices(VERIFIERS)}, with a value. "
+                "Start each with its own `- `"
+            )
+        return self
+
+
+if TYPE_CHECKING:
+    VerifyEntry = _OneCheck
+else:
+    VerifyEntry = create_model(
+        "Verifier",
+        __base__=_OneCheck,
+        __doc__="One check. The text checks read an `ask` task's reply, "
+        "or what the agent or command printed.",
+        **{
+            key: (each.argument | None, Field(None, description=each.help)) for key, each in VERIFIERS.items()
+        },
+    )
+
+
+async def verify(context: VerifierContext) -> list[CheckResult]:
+    """Run every verifier of the task, in order, also after one has failed."""
+    results = []
+    for entry in context.task.verify:
+        passed, said = await VERIFIERS[entry.kind].check(entry.argument, context)
+        argument = context.masker.text(str(entry.argument))
+        results.append(CheckResult(kind=entry.kind, argument=argument, passed=passed, output=said))
+    return results

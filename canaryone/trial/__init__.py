@@ -1,0 +1,1 @@
+"""One trial from start to end, and what stays up while trials run."""

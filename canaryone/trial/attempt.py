@@ -1,0 +1,178 @@
+"""One trial, from start to end."""
+
+import re
+import shutil
+import time
+from contextlib import AsyncExitStack
+
+from canaryone.config.keys import Masker
+from canaryone.cost.spend import metered_spend, reported_spend
+from canaryone.errors import SetupFailed
+from canaryone.model.outcomes import Cell
+from canaryone.model.trial import CheckResult, Halt, Trial, trial_id
+from canaryone.model.usage import Spend
+from canaryone.plan.variables import trial_variables
+from canaryone.process.environment import Environment
+from canaryone.proxy.server import Access
+from canaryone.tasks.kinds import KINDS, Output, TrialContext
+from canaryone.tasks.missing_program import MissingProgram
+from canaryone.tasks.task import Task
+from canaryone.tasks.verifiers import VerifierContext, verify
+from canaryone.trial.resources import RunResources
+from canaryone.trial.services import running
+from canaryone.trial.status import Ending, ending, one_line
+from canaryone.workspace.pool import Slot
+
+_FULL_DISK_BYTES = 1 << 20
+_SHORT_DISK_BYTES = 1 << 30
+_NO_SPACE = re.compile(rb"no space left on device", re.IGNORECASE)
+_UNPRICED = Halt(
+    "the agent has no price for its model, so a budget cannot hold. Remove the budget, or use a priced lane"
+)
+
+
+class Attempt:
+    """A trial while it runs."""
+
+    def __init__(self, resources: RunResources, cell: Cell, index: int, attempt: int) -> None:
+        self.resources, self.plan = resources, resources.plan
+        self.cell, self.index, self.attempt = cell, index, attempt
+        self.task, self.lane = self.plan.tasks[cell.task], self.plan.lanes[cell.lane]
+        if timeout := self.plan.options.timeout:
+            self.task = self.task.model_copy(update={"timeout": timeout})
+        self.id = trial_id(*cell, index, attempt)
+        self.meter = resources.meter(self.id, cell.task)
+        self.output = Output()
+        self.tampered: list[str] = []
+        self.checks: list[CheckResult] = []
+        self.verified = False
+        """Its outcome is known, although its services may still be stopping."""
+
+    @property
+    def masker(self) -> Masker:
+        secrets = self.output.secrets
+        return Masker([*self.plan.masker.secrets, *secrets]) if secrets else self.plan.masker
+
+    async def run(self) -> tuple[Trial, Halt | None]:
+        self.started_at = time.time()
+        try:
+            if self.task.needs_worktree:
+                async with self.resources.worktrees.lease(self.task) as slot:
+                    self.started_at = time.time()
+                    await self._in_worktree(slot)
+            else:
+                await self._perform(None, None)
+                await self._verify(None)
+            return self.result()
+        except SetupFailed as failure:
+            self.output.printed += str(failure).encode(errors="replace")
+            end = Ending("error", f"set-up failed: {failure}", last=isinstance(failure, MissingProgram))
+            return self._record(end)
+
+    def result(self) -> tuple[Trial, Halt | None]:
+        return self._record(
+            ending(self.output, self.checks, self.meter, native=self.lane.native, timeout=self.task.timeout)
+        )
+
+    async def _in_worktree(self, slot: Slot) -> None:
+        # Services may call the model, so they start with its access; they outlive that for the verifiers.
+        async with AsyncExitStack() as services, AsyncExitStack() as model_access:
+            proxy = self.resources.proxies.get(self.cell.lane)
+            access = await model_access.enter_async_context(proxy.access(self.meter)) if proxy else None
+            ours = {"CANARYONE_TASK": self.cell.task, "CANARYONE_LANE": self.cell.lane}
+            ours |= access.env if access else {}
+            slot = await _start_services(self.resources, services, self.task, slot, ours, self.id)
+            await self._perform(slot, access)
+            await model_access.aclose()
+            self.output.diff = await slot.diff()
+            self.tampered = await slot.restore_for_verifiers()
+            await self._verify(slot)
+            self._require_space()
+            self.verified = True
+
+    async def _perform(self, environment: Environment | None, access: Access | None) -> None:
+        context = TrialContext(
+            self.task,
+            self.plan.system_prompts[self.cell.task],
+            None if self.lane.simulated else self.lane.model,
+            self.plan.keys,
+            self.meter,
+            lambda body: self.resources.proxies[self.cell.lane].call(self.meter, body),
+            environment,
+            access.base_url if access else None,
+            access.key if access else None,
+        )
+        self.output = await KINDS[self.task.kind].perform(context)
+
+    async def _verify(self, environment: Environment | None) -> None:
+        if not (self.output.failure or self.output.timed_out or self.meter.refused):
+            self.checks = await verify(VerifierContext(self.task, self.output, environment, self.masker))
+
+    def _require_space(self) -> None:
+        output, home = self.output, self.resources.worktrees.home
+        failed = [check.output.encode(errors="replace") for check in self.checks if not check.passed]
+        # A program that meets a full disk often removes what it had written, and so makes room again.
+        complained = (failed or output.failure) and any(map(_NO_SPACE.search, [output.printed, *failed]))
+        if shutil.disk_usage(home).free < (_SHORT_DISK_BYTES if complained else _FULL_DISK_BYTES):
+            raise SetupFailed(f"the disk that holds {home.parent} is full. Free some space, or set TMPDIR")
+
+    def _record(self, end: Ending) -> tuple[Trial, Halt | None]:
+        reason = one_line(self.masker.text(end.reason)) if end.reason else None
+        trial = Trial(
+            task=self.cell.task,
+            lane=self.cell.lane,
+            index=self.index,
+            attempt=self.attempt,
+            status=end.status,
+            reason=reason,
+            started_at=self.started_at,
+            duration_s=round(time.time() - self.started_at, 3),
+            spend=self._settle_spend(),
+            calls=self.meter.calls,
+            checks=self.checks,
+            tampered=self.tampered,
+            notes=self.output.notes,
+        )
+        if end.last and reason:
+            return trial, Halt(reason, budget=bool(self.meter.refused))
+        return trial, _UNPRICED if self._escapes_its_budget() else None
+
+    def _settle_spend(self) -> Spend:
+        if not self.lane.native:
+            return metered_spend(self.meter.calls, self.resources.price_lists[self.cell.lane])
+        report = self.output.agent
+        for budget in self.meter.budgets:
+            budget.charge(report.cost_usd or 0)
+        return reported_spend(report.cost_usd, report.tokens, report.models)
+
+    def _escapes_its_budget(self) -> bool:
+        report = self.output.agent
+        unpriced = self.lane.native and report.tokens is not None and report.cost_usd is None
+        return unpriced and any(budget.cap_usd is not None for budget in self.meter.budgets)
+
+
+async def _start_services(
+    resources: RunResources, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
+) -> Slot:
+    """Start the task's services, and return the slot as everything else in the trial gets it."""
+    masker = resources.plan.masker
+    if task.services:
+        services = {service: resources.plan.suite.config.services[service] for service in task.services}
+        theirs = slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
+        ours = ours | await stack.enter_async_context(
+            running(services, theirs, resources.run.files(name).folder, masker)
+        )
+    return slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
+
+
+async def passes_untouched(resources: RunResources, task: Task) -> bool:
+    """Whether the verifiers pass although no agent has done anything."""
+    try:
+        async with resources.worktrees.lease(task) as slot, AsyncExitStack() as services:
+            slot = await _start_services(resources, services, task, slot, {}, f"{task.name}+untouched")
+            await slot.restore_for_verifiers()
+            checks = await verify(VerifierContext(task, Output(), slot, resources.plan.masker))
+            return all(check.passed for check in checks)
+    except SetupFailed:
+        # The task's trials will meet the same failure, and report it.
+        return False

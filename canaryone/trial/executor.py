@@ -1,0 +1,109 @@
+"""Runs, stores and judges trials on behalf of the scheduler."""
+
+import asyncio
+import threading
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from canaryone.config.keys import Masker
+from canaryone.errors import BudgetSpent
+from canaryone.judge import Unjudged, grade
+from canaryone.judge.briefing import JudgeInput
+from canaryone.judge.transcript import build_transcript
+from canaryone.model.outcomes import Cell
+from canaryone.model.transcript import Transcript
+from canaryone.model.trial import Halt, Trial
+from canaryone.process.cancellation import uncancelled
+from canaryone.store.database import Database
+from canaryone.tasks.kinds import Output
+from canaryone.trial.attempt import Attempt
+from canaryone.trial.resources import JUDGE, RunResources
+from canaryone.trial.status import one_line
+
+
+class TrialExecutor:
+    def __init__(self, resources: RunResources, database: Database | None) -> None:
+        self._resources = resources
+        self._database = database
+        self._writing = threading.Lock()
+        self._judging = asyncio.Semaphore(2 * resources.plan.jobs)
+        self.judge_ran_out_of_budget = False
+
+    def out_of_budget(self, cell: Cell) -> str | None:
+        spent = (budget for budget in self._resources.budgets.covering(cell.task) if budget.exhausted)
+        return next((str(budget.stop()) for budget in spent), None)
+
+    async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
+        running = Attempt(self._resources, cell, index, attempt)
+        try:
+            trial, halt = await running.run()
+        except asyncio.CancelledError:
+            if running.verified:
+                await uncancelled(self._keep(running.result()[0], running))
+            raise
+        # It has been paid for, so a cancellation that comes now waits until it is on disk.
+        await uncancelled(self._keep(trial, running))
+        return trial, halt
+
+    async def _keep(self, trial: Trial, attempt: Attempt) -> None:
+        exchanges = await self._resources.traffic.exchanges(trial.id)
+        await asyncio.to_thread(self._store_new, trial, attempt.output, attempt.masker, exchanges)
+
+    def wants_judging(self, trial: Trial) -> bool:
+        return (
+            JUDGE in self._resources.proxies
+            and trial.status != "error"
+            and bool(trial.calls)
+            and not trial.score
+        )
+
+    async def judge(self, trial: Trial) -> Trial:
+        if not self.wants_judging(trial):
+            return trial
+        meter = self._resources.meter(f"{trial.id}/judge", trial.task)
+        verdict: dict[str, Any]
+        async with self._judging:
+            evidence = await asyncio.to_thread(self._judge_input, trial)
+            try:
+                score = await grade(evidence, partial(self._resources.proxies[JUDGE].call, meter))
+                verdict = {"score": score, "unjudged": None}
+            except (Unjudged, BudgetSpent) as failure:
+                self.judge_ran_out_of_budget |= isinstance(failure, BudgetSpent)
+                verdict = {"unjudged": one_line(self._resources.plan.masker.text(str(failure)))}
+        judged = trial.model_copy(update={**verdict, "judge_calls": [*trial.judge_calls, *meter.calls]})
+        await uncancelled(asyncio.to_thread(self._store, judged))
+        return judged
+
+    def _store_new(self, trial: Trial, output: Output, masker: Masker, exchanges: Iterable[Any]) -> None:
+        files = self._resources.run.files(trial.id)
+        files.folder.mkdir(parents=True, exist_ok=True)
+        transcript = build_transcript(exchanges).model_dump_json().encode() if trial.calls else b""
+        contents = {
+            files.output: output.printed,
+            files.diff: output.diff,
+            files.transcript: transcript,
+        }
+        for path, content in contents.items():
+            if content:
+                path.write_bytes(masker.data(content))
+            else:
+                # A trial that a kill cut short may have left one.
+                path.unlink(missing_ok=True)
+        self._store(trial)
+
+    def _store(self, trial: Trial) -> None:
+        with self._writing:
+            self._resources.run.append(trial)
+            if self._database:
+                self._database.store_trials(self._resources.run.path.name, [trial])
+
+    def _judge_input(self, trial: Trial) -> JudgeInput:
+        task, files = self._resources.plan.tasks[trial.task], self._resources.run.files(trial.id)
+        return JudgeInput(
+            task_text=self._resources.plan.masker.text(task.text),
+            kind=task.kind,
+            transcript=Transcript.model_validate_json(files.transcript.read_bytes()),
+            diff=files.diff.read_text("utf-8", errors="replace") if files.diff.exists() else "",
+            checks=[(f"{check.kind} {check.argument}", check.passed, check.output) for check in trial.checks],
+        )

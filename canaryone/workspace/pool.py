@@ -1,0 +1,178 @@
+"""The worktrees of one run: made when first needed, reused, and removed at the end."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from canaryone.config.keys import Masker
+from canaryone.disk import Spool
+from canaryone.errors import SetupFailed
+from canaryone.process.cancellation import in_thread, in_thread_uncancelled, uncancelled
+from canaryone.process.child import excerpt
+from canaryone.process.environment import Environment, how_it_ended
+from canaryone.suite import Suite
+from canaryone.tasks.task import Task
+from canaryone.workspace import leftovers
+from canaryone.workspace.git import GitFailed
+from canaryone.workspace.layout import Layout
+from canaryone.workspace.python import UserPython
+from canaryone.workspace.start import StartCommit, StartCommits
+from canaryone.workspace.turns import WorktreeTurns
+from canaryone.workspace.worktree import Worktree
+
+PREPARE_TIMEOUT_S = 1800
+MAX_IDLE_PREPARED = 32
+
+# What a trial's own files can cause. A full disk is not among them: that ends the run.
+_SPOILED = (PermissionError, FileNotFoundError, GitFailed)
+
+
+@dataclass(frozen=True)
+class Slot(Environment):
+    """A worktree, for the length of one trial."""
+
+    _worktree: Worktree
+    _start: StartCommit
+
+    async def diff(self) -> bytes:
+        try:
+            return await in_thread_uncancelled(self._worktree.diff)
+        except _SPOILED as error:
+            # The verdict does not rest on the diff.
+            return f"[The diff could not be made: {error}]\n".encode(errors="replace")
+
+    async def restore_for_verifiers(self) -> list[str]:
+        """Returns the protected files that had been changed, by their path from the config's folder."""
+        try:
+            return await in_thread_uncancelled(self._worktree.restore_for_verifiers, self._start)
+        except _SPOILED as error:
+            raise SetupFailed(f"Cannot put back `protect` and `hidden`: {error}") from None
+
+
+class WorktreePool:
+    def __init__(
+        self,
+        suite: Suite,
+        tasks: Iterable[Task],
+        env: Mapping[str, str],
+        masker: Masker,
+        *,
+        overlay: Mapping[Path, bytes | None] = {},
+        leave_out: Sequence[Path] = (),
+    ) -> None:
+        """`overlay` replaces or deletes files in every start commit; `leave_out` keeps paths out of them."""
+        self._suite, self._env, self._masker = suite, env, masker
+        self._tasks = [task for task in tasks if task.needs_worktree]
+        self._overlay, self._leave_out = overlay, leave_out
+        self._prepare = suite.config.workspace.prepare
+        self._starts: dict[str, StartCommit] = {}
+        self._idle: list[tuple[int, Worktree]] = []
+        self._turns = WorktreeTurns()
+        self._resources = ExitStack()
+
+    async def __aenter__(self) -> Self:
+        if self._tasks:
+            try:
+                await uncancelled(self._open())
+            except BaseException:
+                await self.__aexit__()
+                raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._tasks:
+            await uncancelled(self._close())
+
+    def start_ids(self) -> dict[str, str]:
+        """For each task, an id that changes with the files that its trials get."""
+        return {name: start.content_id for name, start in self._starts.items()}
+
+    @asynccontextmanager
+    async def lease(self, task: Task) -> AsyncIterator[Slot]:
+        start = self._starts[task.name]
+        # `prepare` may take minutes, which the slots had better spend side by side.
+        async with nullcontext() if self._prepare else self._turns.turn():
+            slot = await self._ready(start)
+            try:
+                yield slot
+            finally:
+                self._idle.append((start.key, slot._worktree))
+
+    async def _open(self) -> None:
+        python = in_thread(UserPython.find, self._env, self._suite.folder)
+        try:
+            await in_thread(self._read_starts)
+        finally:
+            self._python = await python
+
+    def _read_starts(self) -> None:
+        leftovers.clean_dead_runs()
+        self._layout = Layout(self._suite)
+        self.home = self._resources.enter_context(leftovers.private_folder(self._layout.root))
+        spool = self._resources.enter_context(closing(Spool(self.home)))
+        starts = StartCommits(self._layout, spool, self._masker, self._overlay, self._leave_out)
+        self._starts = {task.name: starts.of(task) for task in self._tasks}
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(in_thread(worktree.remove) for _, worktree in self._idle))
+        await in_thread(self._resources.close)
+
+    async def _ready(self, start: StartCommit) -> Slot:
+        while self._prepare and self._idle and not self._holding(start) and self._is_crowded():
+            await in_thread_uncancelled(self._idle.pop()[1].remove)
+        key, worktree = self._take(start)
+        try:
+            if key == start.key:
+                await in_thread_uncancelled(worktree.reset)
+            else:
+                await self._load(worktree, start)
+            return await self._slot(worktree, start)
+        except _SPOILED as error:
+            await in_thread_uncancelled(worktree.remove)
+            if key is None:
+                raise SetupFailed(f"Cannot make the worktree: {error}") from None
+            # A trial left what we cannot undo, such as a file that a container wrote as root.
+            return await self._ready(start)
+        except BaseException:
+            await in_thread_uncancelled(worktree.remove)
+            raise
+
+    async def _slot(self, worktree: Worktree, start: StartCommit) -> Slot:
+        variables = await in_thread_uncancelled(worktree.variables, self._env)
+        return Slot(worktree.root, worktree.cwd, worktree.scratch, variables, worktree, start)
+
+    def _is_crowded(self) -> bool:
+        """Each start commit has its own node_modules in each slot, and a CI machine's disk is small."""
+        wanted = max(worktree.size for _, worktree in self._idle) * (self._suite.config.jobs + 1)
+        return len(self._idle) >= MAX_IDLE_PREPARED or shutil.disk_usage(self.home).free < wanted
+
+    def _holding(self, start: StartCommit) -> list[int]:
+        return [index for index, (key, _) in enumerate(self._idle) if key == start.key]
+
+    def _take(self, start: StartCommit) -> tuple[int | None, Worktree]:
+        """A prepared worktree is kept for its start commit; any other can move to a new one cheaply."""
+        if holding := self._holding(start):
+            return self._idle.pop(holding[-1])
+        if self._idle and not self._prepare:
+            return self._idle.pop()
+        return None, Worktree(self.home, self._layout, self._python)
+
+    async def _load(self, worktree: Worktree, start: StartCommit) -> None:
+        began = time.monotonic()
+        await in_thread_uncancelled(worktree.load, start)
+        self._turns.made(time.monotonic() - began)
+        if not self._prepare:
+            return
+        slot = await self._slot(worktree, start)
+        ended = await slot.run(self._prepare, timeout=PREPARE_TIMEOUT_S, merged=True)
+        if ended.returncode != 0:
+            said = excerpt(self._masker.data(ended.stdout + ended.stderr), 1500)
+            raise SetupFailed(
+                f"`workspace.prepare` {how_it_ended(ended)}. Make it work in a fresh clone.\n{said}".strip()
+            )
+        await in_thread_uncancelled(worktree.keep_prepared)
