@@ -16,7 +16,7 @@ from itertools import cycle, islice
 from random import Random
 
 from canaryone.gate import Cell, Decision, Outcome, Outcomes, Policy, decide
-from canaryone.gate.model import DEFAULT_POLICY
+from canaryone.gate.rules import DEFAULT_POLICY
 from canaryone.gate.simulation import play, record
 
 STEADY = (0.95, 0.99, 0.99, 0.99, 0.99, 0.95, 0.9, 0.9, 0.99, 0.75)

@@ -4,10 +4,10 @@ It assumes that a cell's trials are independent, and are listed in the order in 
 levels are tuned by simulation, so its promise is the measured rates in docs/gate.md.
 """
 
-from canaryone.gate.decision import decide
-from canaryone.gate.forecast import can_fail, detectable_drops, likely_trials, most_trials
-from canaryone.gate.model import Decision, DetectableDrops, Finding, Policy
+from canaryone.gate.decision import Decision, Finding, decide
+from canaryone.gate.forecast import DetectableDrops, can_fail, detectable_drops, likely_trials, most_trials
 from canaryone.gate.ranking import figures, really_cheaper
+from canaryone.gate.rules import Policy
 from canaryone.model.outcomes import Cell, Figures, Interval, MetricName, Outcome, Outcomes, Rate, Verdict
 
 __all__ = [

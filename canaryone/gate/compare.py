@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from canaryone.gate.intervals import (
@@ -14,7 +15,7 @@ from canaryone.gate.intervals import (
     wilson,
     z_score,
 )
-from canaryone.gate.sample import Moments, Sample
+from canaryone.gate.sample import CACHED_CELLS, Moments, Sample
 from canaryone.model.outcomes import Interval
 
 Pair = tuple[Sample, Sample]
@@ -128,3 +129,8 @@ def _relative_variances(first: Moments, second: Moments) -> tuple[float, float]:
     rise = min(second.mean / first.mean - 1, 1.0) if 0 < first.mean < second.mean else 0.0
     missed = max(0.0, second_own - first_own) * rise
     return max(first_own, shared) + missed, max(second_own, shared)
+
+
+@lru_cache(maxsize=CACHED_CELLS)
+def compare_cell(before: Sample, now: Sample) -> Contrast:
+    return compare([(before, now)], [1.0])

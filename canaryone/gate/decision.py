@@ -1,15 +1,43 @@
 """The gate's front door."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
+from canaryone.gate.assessment import Ruling, assess_lanes
 from canaryone.gate.compare import Pair, compare
 from canaryone.gate.intervals import SHOWN_LEVEL, exp, z_score
-from canaryone.gate.model import DEFAULT_POLICY, Decision, Finding, Policy
+from canaryone.gate.rules import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import shown_rate
-from canaryone.gate.standing import Ruling, assess_lanes
-from canaryone.model.outcomes import Cell, Outcomes
+from canaryone.model.outcomes import Cell, Interval, MetricName, Outcomes, Rate, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The verdict on a cell or a lane, with the figures to show beside it."""
+
+    verdict: Verdict
+    check: MetricName | None
+    """The check that failed or warned."""
+    before: Rate
+    now: Rate
+    drop: Interval | None
+    """Pass rate before, less pass rate now."""
+    cost_ratio: Interval | None
+    """Weighted $/pass now ÷ before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What to run next, and how things stand. Findings are worked out when they are read."""
+
+    more: dict[Cell, int]
+    """Trials wanted beyond those that were passed in. Empty once the run is settled."""
+    regressed: bool
+    cells: Mapping[Cell, Finding]
+    lanes: Mapping[str, Finding]
+
 
 _Subject = TypeVar("_Subject")
 
@@ -45,14 +73,21 @@ def decide(
 
 
 def _finding(ruling: Ruling, pairs: Collection[Pair]) -> Finding:
-    drop = ratio = None
+    (verdict, metric), drop, ratio = ruling, None, None
     if tried := [(before, now) for before, now in pairs if before.runs and now.runs]:
-        comparison = compare(tried, [1.0] * len(tried))
-        drop = comparison.rates.drop(z_score(SHOWN_LEVEL))
-        ratio = comparison.per_pass(SHOWN_LEVEL)
+        contrast = compare(tried, [1.0] * len(tried))
+        drop = contrast.rates.drop(z_score(SHOWN_LEVEL))
+        ratio = contrast.per_pass(SHOWN_LEVEL)
     # Once a lane has outcomes, both of its rates are over the tasks that have them.
     befores, nows = zip(*(tried or pairs), strict=True)
-    return Finding(*ruling, shown_rate(befores), shown_rate(nows), drop, exp(ratio) if ratio else None)
+    return Finding(
+        verdict,
+        metric.name if metric else None,
+        shown_rate(befores),
+        shown_rate(nows),
+        drop,
+        exp(ratio) if ratio else None,
+    )
 
 
 class _Findings(Mapping[_Subject, Finding]):

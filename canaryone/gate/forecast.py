@@ -3,19 +3,35 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from itertools import accumulate, pairwise
+from operator import itemgetter
 from random import Random
+from typing import NamedTuple
 
-from canaryone.gate.cell import PassBounds, bounds_for
-from canaryone.gate.course import cell_forecast, lane_forecast
-from canaryone.gate.model import DEFAULT_POLICY, DetectableDrops, Policy
-from canaryone.gate.sample import likely_rates, mean_rate
+from canaryone.gate.assessment import LaneAssessment, assess_lanes
+from canaryone.gate.compare import ExpectedPasses, Rates, pool_rates
+from canaryone.gate.intervals import Proportion
+from canaryone.gate.metrics import PASS_RATE, PassBounds, bounds_for, drop_in_doubt, dropped
+from canaryone.gate.rules import DEFAULT_POLICY, MOST_ROUNDS, Look, Policy, Rules
+from canaryone.gate.sample import Sample, likely_rates, mean_rate
 from canaryone.gate.simulation import play
-from canaryone.gate.standing import LaneAssessment, assess_lanes
 from canaryone.model.outcomes import Cell, Outcome, Outcomes
 
 PROBABLY = 0.8
+
+_WALKS = 250
+_NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class DetectableDrops:
+    """The smallest fall in pass rate that a run would probably have caught; None if there is none."""
+
+    cells: dict[Cell, float | None]
+    lanes: dict[str, float | None]
 
 
 def can_fail(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> bool:
@@ -41,8 +57,8 @@ def likely_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[C
         rules = lane.rules
         recorded = {cell: before for cell, (before, _) in lane.pairs.items() if before.runs}
         rates = likely_rates(recorded)
-        course = lane_forecast(list(recorded.values()), list(rates.values()), rules, rules.most_runs)
-        part, whole = math.modf(max(rules.fewest_runs, course.mean_runs))
+        forecast = lane_forecast(list(recorded.values()), list(rates.values()), rules, rules.most_runs)
+        part, whole = math.modf(max(rules.fewest_runs, forecast.mean_runs))
         floors = {int(whole): 1 - part, int(whole) + 1: part}
         for cell, (before, _) in lane.pairs.items():
             bounds = bounds_for(before.passes, before.runs, rules)
@@ -105,3 +121,76 @@ def _smallest(chance_of_failing: Callable[[float], float], rate: float) -> float
     drops = [min(points / 100, rate) for points in range(1, math.ceil(100 * rate) + 1)]
     least = bisect_left(drops, True, key=lambda drop: chance_of_failing(drop) >= PROBABLY)
     return drops[least] if least < len(drops) else None
+
+
+class Forecast(NamedTuple):
+    chance_of_failing: float
+    mean_runs: float
+
+
+@lru_cache(maxsize=8192)
+def cell_forecast(bounds: PassBounds, rate: float, fewest: int, most: int) -> Forecast:
+    """Exact: follows every path of passes and failures through the bounds."""
+    from scipy.special import bdtr
+
+    failing, mean_runs = 0.0, float(fewest)
+    # The chance that the cell is still going with 0, 1, 2 ... passes.
+    going = [high - low for low, high in pairwise([0.0, *bdtr(range(fewest + 1), fewest, rate).tolist()])]
+    for runs in range(fewest, most + 1):
+        failed = min(bounds.fails_up_to.get(runs, -1) + 1, len(going))
+        failing += sum(going[:failed])
+        going[:failed] = [0.0] * failed
+        del going[bounds.clear_from[runs] if runs < most else 0 :]
+        if (still_going := sum(going)) < _NEGLIGIBLE:
+            break
+        mean_runs += still_going
+        going = [stay * (1 - rate) + rise * rate for rise, stay in pairwise([0.0, *going, 0.0])]
+    return Forecast(failing, mean_runs)
+
+
+def lane_forecast(
+    befores: Sequence[Sample], true_rates: Sequence[float], rules: Rules, most: int
+) -> Forecast:
+    """Approximate: takes the lane's passes in a round as normal, and follows a fixed set of random walks."""
+    looks = [look for look in rules.lane_looks if look.runs <= most]
+    if not looks or not befores:
+        return Forecast(0.0, 0.0)
+    tasks, typical = len(befores), looks[len(looks) // 2].runs
+    pairs = [
+        (before, ExpectedPasses(rate * typical, typical))
+        for before, rate in zip(befores, true_rates, strict=True)
+    ]
+    expected = pool_rates(pairs, [1.0] * tasks)
+    spread = math.sqrt(sum(rate * (1 - rate) for rate in true_rates)) / tasks
+
+    def rates_after(runs: int, deviation: float) -> Rates:
+        rate = min(1.0, max(0.0, expected.now.rate + spread * deviation))
+        return Rates(expected.before, Proportion(rate, runs * tasks), expected.noise)
+
+    def place(look: Look, step: int, walk: Sequence[float]) -> int:
+        """0 if the walk fails at this look, 1 if it goes on, and 2 if it is cleared."""
+        rates = rates_after(look.runs, walk[step])
+        if dropped(rates, PASS_RATE.lane_level * look.share, rules.policy):
+            return 0
+        return 1 if drop_in_doubt(rates, rules.policy.slack) else 2
+
+    going, failed, runs = _walks(looks[0].runs), 0, float(looks[0].runs)
+    for step, look in enumerate(looks):
+        runs += len(going) / _WALKS if step else 0
+        going = sorted(going, key=itemgetter(step))
+        first_going = bisect_left(going, 1, key=partial(place, look, step))
+        going = going[first_going : bisect_left(going, 2, first_going, key=partial(place, look, step))]
+        failed += first_going
+    return Forecast(failed / _WALKS if PASS_RATE.is_fatal(rules.policy) else 0.0, runs)
+
+
+@cache
+def _walks(first_round: int) -> list[list[float]]:
+    """Running means of standard normal draws, one a round from `first_round` on, in mirrored pairs."""
+    rng = Random(0)
+    walks = []
+    for _ in range(_WALKS // 2):
+        steps = [rng.gauss(0, math.sqrt(first_round)), *(rng.gauss(0, 1) for _ in range(MOST_ROUNDS))]
+        means = [total / rounds for rounds, total in enumerate(accumulate(steps), first_round)]
+        walks += [means, [-mean for mean in means]]
+    return walks

@@ -6,7 +6,7 @@ from random import Random
 from statistics import fmean
 from typing import Literal
 
-from canaryone.gate.model import DEFAULT_POLICY, Policy
+from canaryone.gate.rules import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import likely_rates, shown_rate, summarise
 from canaryone.gate.simulation import play, record
 from canaryone.model.outcomes import Cell, Outcome, Outcomes, Rate, by_lane

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from random import Random
 
-from canaryone.gate.decision import decide
-from canaryone.gate.model import DEFAULT_POLICY, Decision, Policy
+from canaryone.gate.decision import Decision, decide
+from canaryone.gate.rules import DEFAULT_POLICY, Policy
 from canaryone.model.outcomes import Cell, Outcome, Outcomes
 
 SimulatedCell = Callable[[Random], Outcome]

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from canaryone import words
 from canaryone.errors import Exit
 from canaryone.gate import Policy
+from canaryone.model.outcomes import MetricName
 from canaryone.model.result import CellResult, LaneResult, Result, RunVerdict
+
+_WORSE: dict[MetricName, str] = {"pass_rate": "pass rate fell", "cost": "cost per pass rose"}
 
 
 def sum_up(result: Result) -> tuple[RunVerdict, str]:
@@ -57,10 +60,11 @@ def _regression(result: Result) -> str:
 
 def _subjects(summaries: Sequence[CellResult | LaneResult]) -> str:
     """What got worse, and in what way."""
-    dearer = [summary for summary in summaries if _check(summary) == "cost"]
-    fallen = [summary for summary in summaries if _check(summary) != "cost"]
-    parts = [("pass rate fell", fallen), ("cost per pass rose", dearer)]
-    return "; ".join(f"{what} for {_names(where)}" for what, where in parts if where)
+    parts = {
+        what: [each for each in summaries if (_check(each) or "pass_rate") == name]
+        for name, what in _WORSE.items()
+    }
+    return "; ".join(f"{what} for {_names(where)}" for what, where in parts.items() if where)
 
 
 def _names(summaries: Sequence[CellResult | LaneResult]) -> str:

@@ -5,19 +5,95 @@ of delivery therefore ends with the same trials, and so with the same verdict.
 """
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-from canaryone.gate.cell import assess_cell, bounds_for, compare_cell
-from canaryone.gate.compare import ExpectedPasses, Pair, pool_rates
-from canaryone.gate.lane import assess_pool
-from canaryone.gate.model import Policy
-from canaryone.gate.rules import Rules, SuiteSize, rules_for
-from canaryone.gate.sample import summarise
-from canaryone.model.outcomes import Cell, MetricName, Outcomes, Verdict, by_lane
+from canaryone.gate.compare import Contrast, ExpectedPasses, Pair, compare, compare_cell, pool_rates
+from canaryone.gate.intervals import SHOWN_LEVEL
+from canaryone.gate.metrics import (
+    METRICS,
+    PASS_RATE,
+    Metric,
+    bounds_for,
+    dropped,
+)
+from canaryone.gate.rules import Policy, Rules, SuiteSize, rules_for
+from canaryone.gate.sample import CACHED_CELLS, Sample, summarise
+from canaryone.model.outcomes import Cell, Outcomes, Verdict, by_lane
 
-Ruling = tuple[Verdict, MetricName | None]
+Ruling = tuple[Verdict, Metric | None]
+
+
+class CellState(NamedTuple):
+    failed: Metric | None = None
+    warned: Metric | None = None
+    """One that is worse, but that the policy does not let fail the run."""
+    wanted: int = 0
+    suspected: Metric | None = None
+    """The one that wants those trials."""
+
+
+class PoolState(NamedTuple):
+    """Of a lane's tasks together, which show what is too slight to see in any one."""
+
+    rounds: int
+    """The trials that every cell must have."""
+    failed: Metric | None = None
+    warned: Metric | None = None
+    contrast: Contrast | None = None
+    """At the latest look."""
+
+
+@lru_cache(maxsize=CACHED_CELLS)
+def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
+    """A failure at any look stands, whatever came after it."""
+    if not before.passes:
+        return CellState()
+    warned = None
+    for look in rules.cell_looks:
+        if look.runs > now.runs:
+            break
+        for metric in METRICS:
+            if (verdict := metric.cell_verdict(before, now.first(look.runs), look, rules)) == "fail":
+                return CellState(failed=metric)
+            warned = metric if verdict == "warn" else warned
+    for metric in _graver_than(warned):
+        if wanted := metric.trials_wanted(before, now, rules):
+            return CellState(None, warned, wanted, metric)
+    return CellState(warned=warned)
+
+
+def assess_pool(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> PoolState:
+    """Look after each complete round. Later trials go to the failing cells, and would bias the pool."""
+    state, policy = PoolState(rules.fewest_runs), rules.policy
+    tried = [(before, now) for before, now in pairs if before.runs and now.runs]
+    shortest = min((now.runs for _, now in tried), default=0)
+    for look in rules.lane_looks:
+        # A round goes ahead without the cells that were given up only if the lane asked for it.
+        if not tried or look.runs > min(complete_rounds, max(shortest, state.rounds)):
+            break
+        contrast = _compare_pool(tuple((before, now.first(look.runs)) for before, now in tried))
+        worse = [
+            each for each in METRICS if each.worse(contrast, each.lane_level * look.share, look.last, policy)
+        ]
+        if fatal := next((metric for metric in worse if metric.is_fatal(policy)), None):
+            return PoolState(state.rounds, fatal, None, contrast)
+        warned = state.warned or next(iter(worse), None)
+        in_doubt = any(metric.in_doubt(contrast, policy) for metric in _graver_than(warned))
+        state = PoolState(
+            look.runs + 1 if in_doubt and not look.last else state.rounds, None, warned, contrast
+        )
+    return state
+
+
+def _graver_than(warned: Metric | None) -> Sequence[Metric]:
+    return METRICS[: METRICS.index(warned)] if warned else METRICS
+
+
+def _suggested(contrast: Contrast, policy: Policy) -> Metric | None:
+    """The first that is worse at the level of the intervals that are shown."""
+    return next((metric for metric in METRICS if metric.worse(contrast, SHOWN_LEVEL, False, policy)), None)
 
 
 class LaneAssessment:
@@ -83,14 +159,13 @@ class LaneAssessment:
 
     def _complaint(self, cell: Cell) -> Ruling | None:
         """What is wrong with a settled cell that has failed none of its looks."""
-        state, (before, now) = self.cells[cell], self.pairs[cell]
-        comparison = compare_cell(before, now)
-        if self.pooled.failed:
-            # The lane's failure cut its trials short, so this is its last look and has that look's level.
-            look = replace(self.rules.cell_looks[-1], last=False)
-            if (check := self.rules.tripped(comparison, look)) and self.rules.is_fatal(check):
-                return "fail", check
-        check = self.rules.suggests(comparison) or state.warned or state.suspected
+        state, rules, contrast = self.cells[cell], self.rules, compare_cell(*self.pairs[cell])
+        # The lane's failure cut its trials short, so this is its last look and has that look's level.
+        for metric in METRICS if self.pooled.failed else ():
+            level = metric.cell_level(rules.cell_looks[-1], rules)
+            if metric.is_fatal(rules.policy) and metric.worse(contrast, level, False, rules.policy):
+                return "fail", metric
+        check = _suggested(contrast, rules.policy) or state.warned or state.suspected
         return self._warning(check) if check else None
 
     @cached_property
@@ -101,8 +176,8 @@ class LaneAssessment:
         for verdict in ("fail", "incomplete"):
             if verdict in checks:
                 return verdict, checks[verdict]
-        comparison = self.pooled.comparison
-        check = self.pooled.warned or (self.rules.suggests(comparison) if comparison else None)
+        contrast = self.pooled.contrast
+        check = self.pooled.warned or (_suggested(contrast, self.rules.policy) if contrast else None)
         check = check or checks.get("warn")
         if check:
             return self._warning(check)
@@ -111,11 +186,11 @@ class LaneAssessment:
     def _pool_can_fail(self) -> bool:
         last = self.rules.lane_looks[-1]
         nothing = [(before, ExpectedPasses(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
-        return bool(nothing) and self.rules.dropped(
-            pool_rates(nothing, [1.0] * len(nothing)), last.drop_level
+        return bool(nothing) and dropped(
+            pool_rates(nothing, [1.0] * len(nothing)), PASS_RATE.lane_level * last.share, self.rules.policy
         )
 
-    def _warning(self, check: MetricName) -> Ruling:
+    def _warning(self, check: Metric) -> Ruling:
         if self.rules.policy.strictness != "strict":
             return "warn", check
         # A further round could still clear it, and a failure is never taken back.
@@ -135,3 +210,9 @@ def assess_lanes(
         lane: LaneAssessment({cell: pairs[cell] for cell in cells}, given_up, rules_for(policy, size))
         for lane, cells in lanes.items()
     }
+
+
+@lru_cache(maxsize=512)
+def _compare_pool(pool: tuple[Pair, ...]) -> Contrast:
+    # Only a cell that was given up is short of trials, and it counts for those that it has.
+    return compare(pool, [now.runs for _, now in pool])
