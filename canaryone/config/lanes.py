@@ -1,6 +1,6 @@
 """A lane as the config states it. Which routes exist is for `canaryone.providers` to say."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from canaryone.config.fields import FilledText, Name, OneOrMore, Params, Variable
 from canaryone.model.base import Section
 from canaryone.model.usage import Price
-
-Protocol = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
+from canaryone.wire.protocols import ProtocolName
 
 
 def _address(text: str) -> str:
@@ -35,7 +34,7 @@ class Lane(Section):
     """Forced on every call; null removes the field."""
     base_url: Annotated[str, AfterValidator(_address)] | None = None
     """Alone: any server. Beside `route`: that provider at another address."""
-    protocol: Protocol | None = None
+    protocol: ProtocolName | None = None
     """What the server speaks; default openai-chat. Beside `route`: use only this."""
     api_key_env: Variable | None = None
     """The variable that holds this lane's key."""

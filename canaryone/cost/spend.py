@@ -16,6 +16,7 @@ from canaryone.model.result import Spending
 from canaryone.model.run import Conclusion, Manifest
 from canaryone.model.trial import Trial
 from canaryone.model.usage import Price, Spend, Tokens
+from canaryone.wire.protocols import PROTOCOLS
 
 PriceList = Callable[[str], Price | None]
 
@@ -26,6 +27,7 @@ _TYPICAL = Price(input=1, output=4, cache_read=0.1)
 
 # A wholly warm trial reports no write, so the calls alone cannot tell who bills for one.
 _BILLS_WRITES = re.compile(r"claude|amazon[./]nova|gpt-(5\.[6-9]|[6-9])")
+_PROTOCOLS_BILLING_WRITES = {name for name, protocol in PROTOCOLS.items() if protocol.bills_cache_writes}
 
 
 def metered_spend(calls: Sequence[Call], price_of: PriceList) -> Spend:
@@ -101,8 +103,7 @@ def cold_tokens(calls: Iterable[Call]) -> dict[str, Tokens]:
 
 def _cold(model: str, calls: list[Call]) -> Tokens:
     writes = bool(_BILLS_WRITES.search(model.lower())) or any(
-        call.cache_write_tokens or call.upstream_protocol in ("anthropic-messages", "bedrock-converse")
-        for call in calls
+        call.cache_write_tokens or call.upstream_protocol in _PROTOCOLS_BILLING_WRITES for call in calls
     )
     total, cached = Tokens(), 0
     pending: list[tuple[float, int]] = []

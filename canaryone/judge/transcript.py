@@ -22,7 +22,6 @@ from canaryone.wire.model import (
     Json,
     Message,
     Part,
-    ProtocolName,
     Reasoning,
     Refusal,
     Reply,
@@ -32,6 +31,7 @@ from canaryone.wire.model import (
     ToolResult,
     WireError,
 )
+from canaryone.wire.protocols import ProtocolName
 
 # A shorter prompt that starts another is more likely a coincidence than a scratchpad.
 _MIN_SCRATCHPAD = 200

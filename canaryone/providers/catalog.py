@@ -22,10 +22,11 @@ from canaryone.providers.faults import cause_of, explain
 from canaryone.providers.listing import Offer, read_hosts, read_models
 from canaryone.providers.routes import provider_of
 from canaryone.providers.surroundings import targets_in_use
-from canaryone.providers.table import CHAT, PINNING, PROVIDERS
+from canaryone.providers.table import PINNING, PROVIDERS
 from canaryone.providers.target import Target
 from canaryone.providers.tariff import published
 from canaryone.wire.codec import decode_reply
+from canaryone.wire.protocols import CHAT
 
 FRESH_S = 24 * 3600
 TIMEOUT_S = 5

@@ -3,37 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, RESPONSES
-from canaryone.wire.model import Json, ProtocolName
+from canaryone.wire.model import Json
+from canaryone.wire.protocols import CHAT, PROTOCOLS, FieldPath, ProtocolName
 
 CAP_NAMES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _LEAST_THINKING = 1024
-
-FieldPath = tuple[str, ...]
-
-_CHAT_ONLY: dict[str, FieldPath | None] = dict.fromkeys(("seed", "frequency_penalty", "presence_penalty"))
-# None: the protocol has no such setting. A name that is not listed is the field's own.
-_PLACES: Mapping[ProtocolName, Mapping[str, FieldPath | None]] = {
-    CHAT: {},
-    RESPONSES: {
-        **_CHAT_ONLY,
-        "stop": None,
-        "max_tokens": ("max_output_tokens",),
-        "reasoning_effort": ("reasoning", "effort"),
-    },
-    MESSAGES: {**_CHAT_ONLY, "stop": ("stop_sequences",), "reasoning_effort": ("output_config", "effort")},
-    CONVERSE: {
-        **_CHAT_ONLY,
-        "reasoning_effort": None,
-        "max_tokens": ("inferenceConfig", "maxTokens"),
-        "temperature": ("inferenceConfig", "temperature"),
-        "top_p": ("inferenceConfig", "topP"),
-        "stop": ("inferenceConfig", "stopSequences"),
-        "top_k": ("additionalModelRequestFields", "top_k"),
-        "thinking": ("additionalModelRequestFields", "thinking"),
-    },
-}
 
 
 class RequestFields:
@@ -114,4 +89,4 @@ class RequestFields:
         if name in CAP_NAMES:
             newer = self.protocol == CHAT and self.body.get("max_completion_tokens") is not None
             name = "max_completion_tokens" if newer else "max_tokens"
-        return _PLACES[self.protocol].get(name, (name,))
+        return PROTOCOLS[self.protocol].settings.get(name, (name,))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from canaryone.providers.fields import SAMPLING, RequestFields
-from canaryone.providers.table import CHAT, RESPONSES, Provider
+from canaryone.providers.table import Provider
 from canaryone.providers.target import Target
 from canaryone.wire.chat.write_request import STAND_IN_SIGNATURE, attach_state
 from canaryone.wire.model import Dialect, Reasoning
+from canaryone.wire.protocols import CHAT, RESPONSES
 
 _OPENAI_REASONING = re.compile(r"(^|openai\.)(o\d|gpt-([5-9]|[1-2]\d)(?![\w.]*-chat))")
 _FIXED_TEMPERATURE = re.compile(

@@ -4,19 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
-from canaryone.wire.model import PLAIN, Dialect, ProtocolName
-
-CHAT: Final = "openai-chat"
-RESPONSES: Final = "openai-responses"
-MESSAGES: Final = "anthropic-messages"
-CONVERSE: Final = "bedrock-converse"
-
-PATHS: Mapping[ProtocolName, str] = {
-    CHAT: "/chat/completions",
-    RESPONSES: "/responses",
-    MESSAGES: "/messages",
-    CONVERSE: "/model",
-}
+from canaryone.wire.model import PLAIN, Dialect
+from canaryone.wire.protocols import CHAT, CONVERSE, MESSAGES, RESPONSES, ProtocolName
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,23 +4,15 @@ import ipaddress
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from canaryone import __version__
 from canaryone.config.keys import Key, Keys
 from canaryone.config.lanes import Lane
 from canaryone.errors import CannotRun
 from canaryone.providers.routes import describe, provider_of
-from canaryone.providers.table import (
-    ANY_SERVER,
-    CHAT,
-    CONVERSE,
-    MESSAGES,
-    PATHS,
-    RESPONSES,
-    Provider,
-)
-from canaryone.wire.model import ProtocolName
+from canaryone.providers.table import ANY_SERVER, Provider
+from canaryone.wire.protocols import CHAT, CONVERSE, MESSAGES, PROTOCOLS, RESPONSES, ProtocolName
 
 
 @dataclass(frozen=True)
@@ -86,13 +78,10 @@ class Target:
             return _joined(self._root, path + suffix)
         # Anthropic's SDKs take a base without /v1, so that is how people write one.
         versionless = protocol == MESSAGES and not re.search(r"/v\d\w*/?$", urlsplit(self.base).path)
-        return self.url("/v1" * versionless + PATHS[protocol] + suffix)
+        return self.url("/v1" * versionless + PROTOCOLS[protocol].path + suffix)
 
     def call_url(self, protocol: ProtocolName, model: str, stream: bool) -> str:
-        if protocol != CONVERSE:
-            return self.endpoint(protocol)
-        segment = quote(model, safe="") if model.strip(".") else "%2E" * len(model)
-        return self.endpoint(protocol, f"/{segment}/converse{'-stream' * stream}")
+        return self.endpoint(protocol, PROTOCOLS[protocol].model_path(model, stream))
 
     def catalog_url(self, path: str | None = None) -> str:
         path = path or self.provider.catalog
@@ -107,16 +96,14 @@ class Target:
     def headers(self, protocol: ProtocolName | None = None) -> dict[str, str]:
         """Ours and the credential's. Without a protocol: for listings and other calls."""
         protocol = protocol or (MESSAGES if self.anthropic_only else CHAT)
-        headers = {"user-agent": f"canaryone/{__version__}"}
-        if protocol == MESSAGES:
-            headers["anthropic-version"] = "2023-06-01"
+        headers = {"user-agent": f"canaryone/{__version__}", **PROTOCOLS[protocol].headers}
         if protocol == RESPONSES and self.provider.name == "openrouter":
             headers["x-openrouter-metadata"] = "enabled"
         if self.key:
-            if protocol == MESSAGES:
-                headers["x-api-key"] = self.key.value
+            if own_header := PROTOCOLS[protocol].key_header:
+                headers[own_header] = self.key.value
             # Other servers that speak Messages differ in which of the two they read.
-            if protocol != MESSAGES or self.provider.name not in ("anthropic", "bedrock"):
+            if not own_header or self.provider.name not in ("anthropic", "bedrock"):
                 headers["authorization"] = f"Bearer {self.key.value}"
         return headers
 

@@ -9,7 +9,8 @@ from aiohttp import web
 
 from canaryone.config.keys import Masker
 from canaryone.wire.codec import client_codec_for
-from canaryone.wire.model import Failure, ProtocolName
+from canaryone.wire.model import Failure
+from canaryone.wire.protocols import ProtocolName
 
 _RELAYED_HEADERS = ("content-type", "content-disposition", "request-id", "x-request-id", "x-generation-id")
 _JSON = {"content-type": "application/json"}

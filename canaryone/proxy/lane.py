@@ -11,15 +11,14 @@ from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
-from canaryone.providers.table import CHAT, MESSAGES
 from canaryone.providers.target import Target
-from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.preflight import preflight
 from canaryone.proxy.server import Access, LaneServer
-from canaryone.proxy.traffic import TrafficLog
+from canaryone.proxy.traffic import TrafficLog, TrialScope
 from canaryone.proxy.upstream import Upstream, new_session
-from canaryone.wire.model import Json, ProtocolName, Reply
+from canaryone.wire.model import Json, Reply
+from canaryone.wire.protocols import CHAT, MESSAGES, ProtocolName
 
 # Where the app's other calls would have gone without canaryone.
 _VENDORS: dict[ProtocolName, tuple[str, str]] = {
@@ -68,22 +67,22 @@ class LaneProxy:
 
     def access(self, meter: Meter) -> AbstractAsyncContextManager[Access]:
         """Leaving revokes the trial's address and key, and waits until its calls are all metered."""
-        return self._server.access(self._trial(meter))
+        return self._server.access(self._scope(meter))
 
     async def call(self, meter: Meter, body: Json) -> Reply:
         """One call, given as an OpenAI Chat body. A failure is in the reply, and in `meter.calls[-1]`."""
-        flight = ModelCall(self._upstream, self._trial(meter), None, CHAT, orjson.dumps(body))
-        reply = await flight.fly()
-        if flight.call.fault == "budget":
-            raise BudgetSpent(flight.call.error)
+        upstream_call = ModelCall(self._upstream, self._scope(meter), None, CHAT, orjson.dumps(body))
+        reply = await upstream_call.run()
+        if upstream_call.call.fault == "budget":
+            raise BudgetSpent(upstream_call.call.error)
         return reply
 
     async def preflight(self, meter: Meter) -> str | None:
         """The problem, with its cause and the next step. A rule file was checked on entry."""
-        return None if self.lane.simulated else await preflight(self._upstream, self._trial(meter))
+        return None if self.lane.simulated else await preflight(self._upstream, self._scope(meter))
 
-    def _trial(self, meter: Meter) -> TrialTraffic:
-        return TrialTraffic(meter, self._masker, self._traffic)
+    def _scope(self, meter: Meter) -> TrialScope:
+        return TrialScope(meter, self._masker, self._traffic)
 
     async def _simulated(self, stack: AsyncExitStack) -> Lane:
         from canaryone.sim.rules import load_rules

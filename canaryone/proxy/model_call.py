@@ -10,17 +10,16 @@ from canaryone.errors import CannotRun
 from canaryone.model.usage import Usage
 from canaryone.providers.fields import RequestFields
 from canaryone.providers.quirks import mend_history, pin_host
-from canaryone.providers.table import CHAT, CONVERSE, PATHS, RESPONSES
-from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import CallRefused, UpstreamCall
 from canaryone.proxy.reading import ReadState
 from canaryone.proxy.relay import Relay
-from canaryone.proxy.survey import request_traits
+from canaryone.proxy.traffic import TrialScope
 from canaryone.proxy.upstream import Outbound, Upstream
+from canaryone.proxy.upstream_call import CallRefused, UpstreamCall
 from canaryone.wire.codec import StreamEncoder, client_codec_for, codec_for
-from canaryone.wire.estimate import estimate_input, estimate_output
-from canaryone.wire.model import Event, Failure, Json, ProtocolName, Reasoning, Reply, Request, WireError
+from canaryone.wire.estimate import estimate_input, estimate_output, request_traits
+from canaryone.wire.model import Event, Failure, Json, Reasoning, Reply, Request, WireError
+from canaryone.wire.protocols import CHAT, PROTOCOLS, RESPONSES, ProtocolName
 
 UNCAPPED_OUTPUT = 128_000
 """The worst case of a call that names no cap."""
@@ -45,12 +44,12 @@ class ModelCall(UpstreamCall):
     def __init__(
         self,
         upstream: Upstream,
-        trial: TrialTraffic,
+        scope: TrialScope,
         client: Client | None,
         protocol: ProtocolName,
         data: bytes,
     ) -> None:
-        super().__init__(upstream, trial, client, PATHS[protocol])
+        super().__init__(upstream, scope, client, PROTOCOLS[protocol].path)
         self.call.protocol = self._protocol = protocol
         self._data = data
         self._stream = False
@@ -71,7 +70,7 @@ class ModelCall(UpstreamCall):
     def _request(self) -> Request:
         """Costly for a long conversation, so a call that passes through reads it only if it must."""
         body = {**self._body, "model": self.call.sent_model or ""}
-        return client_codec_for(self._protocol).decode_request(body, self.trial.memory)
+        return client_codec_for(self._protocol).decode_request(body, self.scope.memory)
 
     @cached_property
     def _lenient_request(self) -> Request:
@@ -115,7 +114,7 @@ class ModelCall(UpstreamCall):
             fields.body["stream"] = False
             fields.body.pop("stream_options", None)
         if self._protocol == CHAT:
-            mend_history(target.provider.dialect, fields, self.trial.reasoning)
+            mend_history(target.provider.dialect, fields, self.scope.reasoning)
         return fields
 
     def _translated(self, protocol: ProtocolName) -> RequestFields:
@@ -173,7 +172,7 @@ class ModelCall(UpstreamCall):
         self._decoder = codec_for(protocol).reply_decoder(status, target.provider.dialect)
         self._same = protocol == self._protocol
         self._live = bool(self.client) and self._stream and status == 200
-        self._whole: bool | None = None if protocol != CONVERSE else False
+        self._whole: bool | None = False if PROTOCOLS[protocol].binary_stream else None
         self._raw: list[bytes] = []
         self._unsent: list[Event] = []
         self._relay = Relay(protocol, self._hide_usage) if self._same and self._live else None
@@ -221,10 +220,10 @@ class ModelCall(UpstreamCall):
         self._unsent, reply = self._decoder.finish()
         self._note_text()
         if not self._same:
-            self.trial.memory.remember(self._request, reply)
+            self.scope.memory.remember(self._request, reply)
             self.call.changes += [f"left `{kind}` out of the reply" for kind in reply.skipped]
         elif self._protocol == CHAT and (calls := reply.tool_calls):
-            self.trial.reasoning[calls[0].id] = [part for part in reply.parts if isinstance(part, Reasoning)]
+            self.scope.reasoning[calls[0].id] = [part for part in reply.parts if isinstance(part, Reasoning)]
         return reply
 
     def estimate(self) -> Usage:

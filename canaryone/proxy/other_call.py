@@ -1,23 +1,26 @@
-"""A trial's other calls, such as embeddings, audio and files. They keep their model and their bytes."""
+"""A trial's other requests, such as embeddings, audio, files, model listings and token counts."""
 
 import contextlib
 import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 import orjson
 
 from canaryone.cost.billing import Tariff
 from canaryone.errors import BudgetSpent
 from canaryone.model.usage import Usage
-from canaryone.providers.table import CHAT, MESSAGES
-from canaryone.proxy.account import TrialTraffic
+from canaryone.providers.listing import read_models
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import CUT_SHORT, CallRefused, UpstreamCall
 from canaryone.proxy.model_call import UNCAPPED_OUTPUT, feature_headers
 from canaryone.proxy.reading import ReadState
+from canaryone.proxy.traffic import TrialScope
 from canaryone.proxy.upstream import Outbound, Upstream
-from canaryone.wire.codec import decode_reply
-from canaryone.wire.model import Failure, Json, ProtocolName, Reply
+from canaryone.proxy.upstream_call import CUT_SHORT, CallRefused, UpstreamCall
+from canaryone.wire.codec import client_codec_for, decode_reply
+from canaryone.wire.estimate import estimate_input
+from canaryone.wire.model import Failure, Json, Reply, WireError
+from canaryone.wire.protocols import BY_COUNT_PATH, CHAT, MESSAGES, ProtocolName
 
 _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n)*\r\n([ -~]{1,200})\r\n')
 _NO_OUTPUT = ("/embeddings", "/rerank")
@@ -32,17 +35,19 @@ def style_of(client: Client) -> ProtocolName:
 
 
 class OtherCall(UpstreamCall):
+    """It keeps its model and its bytes."""
+
     def __init__(
         self,
         lane: Upstream,
         choices: list[Upstream],
-        trial: TrialTraffic,
+        scope: TrialScope,
         client: Client,
         path: str,
         data: bytes,
     ) -> None:
         """`choices` are the providers to try, in order."""
-        super().__init__(lane, trial, client, path)
+        super().__init__(lane, scope, client, path)
         self._lane, self._choices, self._client, self._data = lane, choices, client, data
         self._body = _object(data)
         form = None if self._body else _FORM_MODEL.search(data)
@@ -159,3 +164,45 @@ def _object(data: bytes | bytearray) -> Json:
 
 def _number(counts: Json, *names: str) -> float | None:
     return next((counts[name] for name in names if isinstance(counts.get(name), int | float)), None)
+
+
+async def list_models(upstream: Upstream, path: str) -> Json:
+    """In a shape that both OpenAI's and Anthropic's clients read."""
+    if name := path.removeprefix("/models").strip("/"):
+        return _model(unquote(name))
+    target = upstream.target
+    if target.lane.model:
+        names = [target.lane.model]
+    else:
+        listing = await upstream.json(Outbound(target.catalog_url(), target.headers(), method="GET"))
+        names = [offer.model for offer in read_models(target.provider, listing)]
+    first, last = (names[0], names[-1]) if names else (None, None)
+    return {
+        "object": "list",
+        "data": [*map(_model, names)],
+        "has_more": False,
+        "first_id": first,
+        "last_id": last,
+    }
+
+
+def _model(name: str) -> Json:
+    openai = {"id": name, "object": "model", "created": 0, "owned_by": "canaryone"}
+    return openai | {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+
+
+async def count_tokens(upstream: Upstream, client: Client, path: str, data: bytes) -> Json:
+    """The provider's count where it has one, else an estimate on the high side. Raises WireError."""
+    protocol, target = BY_COUNT_PATH[path], upstream.target
+    try:
+        body = {**orjson.loads(data)}
+    except (ValueError, TypeError):
+        raise WireError("The request must be a JSON object.") from None
+    body["model"] = model = target.lane.model or str(body.get("model"))
+    if protocol in target.protocols(model) and not target.lane.simulated:
+        url = target.endpoint(protocol, path[path.rindex("/") :])
+        headers = target.headers(protocol) | feature_headers(client) | {"content-type": "application/json"}
+        match await upstream.json(Outbound(url, headers, orjson.dumps(body))):
+            case {"input_tokens": int()} as counted:
+                return dict(counted)
+    return {"input_tokens": estimate_input(client_codec_for(protocol).decode_request(body))}

@@ -6,42 +6,42 @@ import orjson
 
 from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, explain, ran_out_of_output
-from canaryone.providers.table import CHAT
 from canaryone.providers.target import Target
-from canaryone.proxy.account import TrialTraffic
 from canaryone.proxy.model_call import ModelCall
+from canaryone.proxy.traffic import TrialScope
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.codec import decode_reply
 from canaryone.wire.model import HUNG_UP
+from canaryone.wire.protocols import CHAT
 
 LIMIT_S = 5.0
 # Some hosts reject a cap under 16, and reasoning models can fail on a small one.
 _PROBE = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 128, "stream": True}
 
 
-async def preflight(upstream: Upstream, trial: TrialTraffic) -> str | None:
+async def preflight(upstream: Upstream, scope: TrialScope) -> str | None:
     """The problem, with its cause and the next step. Raises BudgetSpent."""
-    problem = await (_probe(upstream, trial) if upstream.target.lane.model else _check_listing(upstream))
-    return problem and trial.masker.text(problem)
+    problem = await (_probe(upstream, scope) if upstream.target.lane.model else _check_listing(upstream))
+    return problem and scope.masker.text(problem)
 
 
-async def _probe(upstream: Upstream, trial: TrialTraffic) -> str | None:
-    flight, meter = ModelCall(upstream, trial, None, CHAT, orjson.dumps(_PROBE)), trial.meter
+async def _probe(upstream: Upstream, scope: TrialScope) -> str | None:
+    upstream_call, meter = ModelCall(upstream, scope, None, CHAT, orjson.dumps(_PROBE)), scope.meter
     async with asyncio.TaskGroup() as group:
-        task = group.create_task(flight.fly())
+        task = group.create_task(upstream_call.run())
         # Waiting for another lane's probe to free the budget is not this provider's delay.
-        while not task.done() and not flight.call.attempts:
+        while not task.done() and not upstream_call.call.attempts:
             await asyncio.wait([task], timeout=0.05)
         alive = group.create_task(_lists_models(upstream))
         await asyncio.wait([task], timeout=LIMIT_S)
         busy = alive.done() and alive.result()
         alive.cancel()
         cut_short = not task.done()
-        flight.abandon(0)
-    call = flight.call
+        upstream_call.abandon(0)
+    call = upstream_call.call
     if call.fault == "budget":
         raise BudgetSpent(meter.refused)
-    if cut_short and flight.reply.error and flight.reply.error.code == HUNG_UP:
+    if cut_short and upstream_call.reply.error and upstream_call.reply.error.code == HUNG_UP:
         if call.status or busy:
             return None
         silent = explain(upstream.target, "host", f"nothing came in {LIMIT_S:g} s")
@@ -68,7 +68,7 @@ async def _check_listing(upstream: Upstream) -> str | None:
     """With no model to call, a listing shows whether the host is up and takes the key."""
     target = upstream.target
     try:
-        status, body = await upstream.errand(_listing(target))
+        status, body = await upstream.fetch(_listing(target))
     except NETWORK_ERRORS as error:
         return explain(target, "host", network_failure(error).message)
     failure = decode_reply(CHAT, body, status).error if status >= 400 else None

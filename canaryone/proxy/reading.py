@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Awaitable, Callable
-from typing import Literal
+from time import monotonic
+from types import TracebackType
+from typing import Literal, Self
 
 import aiohttp
 
@@ -20,6 +22,8 @@ _PAUSE_S = 0.2
 """How long a server may take over the next bytes, once its reply has ended or failed."""
 _AFTER_ERROR_S = 2
 is_keep_alive = re.compile(rb"(\s++|:.*\n|event: ?ping\s+data:.*\n)*+").fullmatch
+
+SILENCE_LIMIT_S = 600
 
 
 async def read_reply(response: aiohttp.ClientResponse, feed: Feed) -> Failure | None:
@@ -49,3 +53,27 @@ async def release_connection(response: aiohttp.ClientResponse) -> None:
         if not response.closed:
             with contextlib.suppress(*NETWORK_ERRORS):
                 await asyncio.wait_for(response.content.wait_eof(), _PAUSE_S)
+
+
+class IdleTimeout:
+    """Raises TimeoutError once a single wait has lasted the limit. aiohttp's sets a timer for each chunk."""
+
+    async def __aenter__(self) -> Self:
+        self.waiting_since: float | None = monotonic()
+        """None while it is we, or our client, who take the time."""
+        self._timeout = await asyncio.timeout(None).__aenter__()
+        self._check()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(kind, error, trace)
+
+    def _check(self) -> None:
+        left = SILENCE_LIMIT_S - (monotonic() - self.waiting_since if self.waiting_since else 0)
+        if left > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check)
+        else:
+            self._timeout.reschedule(0)

@@ -2,19 +2,11 @@
 
 import re
 
-from canaryone.providers.table import CHAT, MESSAGES
-from canaryone.wire.model import ProtocolName
+from canaryone.wire.protocols import PROTOCOLS, ProtocolName
 
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\r\r)", re.DOTALL)
 _HAS_DATA = re.compile(rb"^data:", re.MULTILINE)
 _NO_CHOICES = re.compile(rb'"choices":\s*(\[\s*\]|null)')
-_ENDINGS: dict[ProtocolName, tuple[bytes, re.Pattern[bytes] | None]] = {
-    CHAT: (b"[DONE]", re.compile(rb"^data: ?\[DONE\]", re.MULTILINE)),
-    MESSAGES: (
-        b"message_stop",
-        re.compile(rb'^(event: ?|data: ?\{\s*"type":\s*")message_stop', re.MULTILINE),
-    ),
-}
 
 
 class Relay:
@@ -27,7 +19,7 @@ class Relay:
 
     def __init__(self, protocol: ProtocolName, hide_usage: bool) -> None:
         """`hide_usage`: a client that did not ask for the usage chunk may fail on its lack of choices."""
-        self._hint, self._ending = _ENDINGS.get(protocol, (b"", None))
+        self._ending = PROTOCOLS[protocol].stream_ending
         self._hide_usage = hide_usage
         self._partial = bytearray()
         self._closing: bytes | None = None
@@ -42,7 +34,7 @@ class Relay:
         if self.closed:
             return b""
         events = chunk if not self._partial and chunk.endswith(b"\n\n") else self._complete(chunk)
-        closing = self._ending and self._hint in events
+        closing = self._ending and self._ending.hint in events
         if closing or (self._hide_usage and b'"usage"' in events and _NO_CHOICES.search(events)):
             events = self._sift(events)
         self.sent_data = self.sent_data or bool(_HAS_DATA.search(events))
@@ -65,7 +57,7 @@ class Relay:
     def _sift(self, events: bytes) -> bytes:
         kept = []
         for event in _EVENT.findall(events):
-            if self._ending and self._hint in event and self._ending.search(event):
+            if self._ending and self._ending.hint in event and self._ending.pattern.search(event):
                 self._closing = event
                 break
             if not (self._hide_usage and b'"usage"' in event and _NO_CHOICES.search(event)):

@@ -45,7 +45,7 @@ class Throttle:
 
     def __init__(self, concurrency: int | None) -> None:
         self._most = self._limit = concurrency or math.inf
-        self._flying = 0
+        self._under_way = 0
         self._resume_at = 0.0
         self._queue: deque[asyncio.Future[None]] = deque()
 
@@ -66,18 +66,18 @@ class Throttle:
             raise
 
     def leave(self) -> None:
-        self._flying -= 1
+        self._under_way -= 1
         self._admit()
 
     def slow_down(self, pause_s: float) -> None:
-        self._limit = max(1, min(self._limit, (self._flying + 1) // 2))
+        self._limit = max(1, min(self._limit, (self._under_way + 1) // 2))
         self._resume_at = max(self._resume_at, time.monotonic() + pause_s)
 
     def speed_up(self) -> None:
         self._limit = min(self._most, self._limit + 1)
 
     def _admit(self) -> None:
-        while self._queue and self._flying < self._limit:
+        while self._queue and self._under_way < self._limit:
             if not (turn := self._queue.popleft()).cancelled():
-                self._flying += 1
+                self._under_way += 1
                 turn.set_result(None)

@@ -14,21 +14,29 @@ import orjson
 from aiohttp import web
 
 from canaryone.model.call import Call, Fault
-from canaryone.providers.table import CHAT, CONVERSE, MESSAGES, PATHS
-from canaryone.proxy import unbilled
-from canaryone.proxy.account import TrialTraffic
+from canaryone.proxy import other_call
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.flight import UpstreamCall
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.other_call import OtherCall, style_of
+from canaryone.proxy.traffic import TrialScope
 from canaryone.proxy.upstream import MAX_BYTES, Upstream, read_bounded
-from canaryone.wire.model import Failure, ProtocolName, Reply, WireError
+from canaryone.proxy.upstream_call import UpstreamCall
+from canaryone.wire.model import Failure, Reply, WireError
+from canaryone.wire.protocols import (
+    BY_CLIENT_PATH,
+    BY_COUNT_PATH,
+    CHAT,
+    CONVERSE,
+    MESSAGES,
+    PROTOCOLS,
+    ProtocolName,
+)
 
 MAX_VALUES = 2_000_000
 """In one request. Once parsed, a small value takes some 25 times its bytes."""
 
 _OPENS_JSON = re.compile(rb"\s*+[\[{]").match
-_PROTOCOLS = {path: protocol for protocol, path in PATHS.items() if protocol != CONVERSE}
+_KEY_HEADERS = {protocol.key_header for protocol in PROTOCOLS.values() if protocol.key_header}
 # SDKs disagree on whether a base URL ends in /v1, so a path may come with none, one or two.
 _PATH = re.compile(r"/t/([0-9a-f]+)(?:/+v1\b)*/*(/.*?)/*")
 # With the real key behind it, a call to one of these could hand the trial a key of its own.
@@ -42,21 +50,25 @@ class Access:
     base_url: str
     """Without /v1."""
     key: str
-    trial: TrialTraffic
+    scope: TrialScope
     calls_under_way: dict[UpstreamCall, asyncio.Task[Reply]] = field(default_factory=dict)
     revoked: bool = False
 
     @property
     def env(self) -> dict[str, str]:
-        return {
-            **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.base_url}/v1"),
-            **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), self.base_url),
-            **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), self.key),
-        }
+        variables: dict[str, str] = {}
+        for clients in filter(None, (protocol.clients for protocol in PROTOCOLS.values())):
+            variables |= dict.fromkeys(clients.base_urls, self.base_url + clients.base_path) | {
+                clients.key: self.key
+            }
+        return variables
 
     def admits(self, request: web.BaseRequest) -> bool:
         headers = request.headers
-        offered = headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", "")
+        offered = (
+            headers.get("authorization", "").rpartition(" ")[2],
+            *(headers.get(name, "") for name in _KEY_HEADERS),
+        )
         return any(key.isascii() and hmac.compare_digest(key, self.key) for key in offered)
 
 
@@ -80,9 +92,9 @@ class LaneServer:
             await runner.cleanup()
 
     @asynccontextmanager
-    async def access(self, trial: TrialTraffic) -> AsyncIterator[Access]:
+    async def access(self, scope: TrialScope) -> AsyncIterator[Access]:
         prefix = secrets.token_hex(12)
-        access = Access(f"http://127.0.0.1:{self._port}/t/{prefix}", f"sk-c1-{secrets.token_hex(16)}", trial)
+        access = Access(f"http://127.0.0.1:{self._port}/t/{prefix}", f"sk-c1-{secrets.token_hex(16)}", scope)
         self._open[prefix] = access
         grace_s = None
         try:
@@ -93,8 +105,8 @@ class LaneServer:
         finally:
             del self._open[prefix]
             access.revoked = True
-            for flight in access.calls_under_way:
-                flight.abandon(grace_s)
+            for upstream_call in access.calls_under_way:
+                upstream_call.abandon(grace_s)
             if access.calls_under_way:
                 await asyncio.gather(*access.calls_under_way.values())
 
@@ -108,7 +120,7 @@ class LaneServer:
         if "upgrade" in request.headers and request.method == "GET":
             # This makes a client that prefers WebSocket fall back to HTTP at once.
             return web.Response(status=426)
-        client, path = Client(request, access.trial.masker), match[2]
+        client, path = Client(request, access.scope.masker), match[2]
         if not access.admits(request):
             advice = "Let the client take its key from OPENAI_API_KEY or ANTHROPIC_API_KEY."
             return _turn_away(
@@ -136,20 +148,24 @@ class LaneServer:
 
     async def _answer(self, access: Access, client: Client, path: str, data: bytes) -> web.StreamResponse:
         method, upstream = client.request.method, self._upstream
-        if method == "POST" and path in _PROTOCOLS:
-            return await _fly(
-                access, client, ModelCall(upstream, access.trial, client, _PROTOCOLS[path], data)
+        if method == "POST" and path in BY_CLIENT_PATH:
+            return await _run_call(
+                access, client, ModelCall(upstream, access.scope, client, BY_CLIENT_PATH[path], data)
             )
         if method == "GET" and f"{path}/".startswith("/models/"):
-            client.send(200, orjson.dumps(await unbilled.list_models(upstream, path)), {})
-        elif method == "POST" and path in unbilled.COUNTERS:
+            client.send(200, orjson.dumps(await other_call.list_models(upstream, path)), {})
+        elif method == "POST" and path in BY_COUNT_PATH:
             try:
-                client.send(200, orjson.dumps(await unbilled.count_tokens(upstream, client, path, data)), {})
+                client.send(
+                    200, orjson.dumps(await other_call.count_tokens(upstream, client, path, data)), {}
+                )
             except WireError as error:
                 return error_response(style_of(client), Failure(str(error), status=400))
         else:
             choices = self._choices(style_of(client))
-            return await _fly(access, client, OtherCall(upstream, choices, access.trial, client, path, data))
+            return await _run_call(
+                access, client, OtherCall(upstream, choices, access.scope, client, path, data)
+            )
         return client.answered.result()
 
     def _choices(self, style: ProtocolName) -> list[Upstream]:
@@ -173,14 +189,14 @@ def _too_many_values(data: bytes) -> bool:
     return len(data) > MAX_VALUES and bool(_OPENS_JSON(data)) and sum(map(data.count, b",[{")) > MAX_VALUES
 
 
-async def _fly(access: Access, client: Client, flight: UpstreamCall) -> web.StreamResponse:
+async def _run_call(access: Access, client: Client, upstream_call: UpstreamCall) -> web.StreamResponse:
     # The call has a task of its own, so that it outlives a client that hangs up, and is still billed.
-    access.calls_under_way[flight] = task = asyncio.create_task(flight.fly())
-    task.add_done_callback(lambda _: access.calls_under_way.pop(flight))
+    access.calls_under_way[upstream_call] = task = asyncio.create_task(upstream_call.run())
+    task.add_done_callback(lambda _: access.calls_under_way.pop(upstream_call))
     try:
         return await client.answered
     except asyncio.CancelledError:
-        flight.abandon()
+        upstream_call.abandon()
         raise
 
 
@@ -196,5 +212,5 @@ def _turn_away(
     """Refuse a request in a way that lets the trial say why."""
     call = Call(started_at=time.time(), path=path, status=status, attempts=0, cost_usd=0, stop="error")
     call.fault, call.error = fault, message
-    access.trial.record(call)
+    access.scope.record(call)
     return error_response(style_of(client), Failure(message, status=status))

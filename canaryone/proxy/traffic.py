@@ -5,17 +5,24 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple, Self
 
 import orjson
 
 from canaryone.config.keys import Masker
+from canaryone.cost.meter import Meter
 from canaryone.model.call import Call
-from canaryone.wire.model import Json, ProtocolName, Reply
+from canaryone.wire.memory import Memory
+from canaryone.wire.model import Failure, Json, Reasoning, Reply
+from canaryone.wire.protocols import ProtocolName
 
 _GATHER_S = 0.02
 """Waking the writer costs more than a line does, so lines that come close together go in one write."""
+
+_MAX_ERROR = 2000
 
 
 class _Entry(NamedTuple):
@@ -113,3 +120,23 @@ def logged_calls(path: Path) -> Iterator[tuple[str, Call]]:
             except ValueError:
                 continue
             yield line["trial"], Call.model_validate(line["call"])
+
+
+@dataclass
+class TrialScope:
+    meter: Meter
+    masker: Masker
+    traffic: TrafficLog
+    memory: Memory = field(default_factory=Memory)
+    reasoning: dict[str, list[Reasoning]] = field(default_factory=dict)
+    """By the id of the tool call that it led to."""
+    opened_at: float = field(default_factory=monotonic)
+
+    def masked(self, failure: Failure) -> Failure:
+        mask = self.masker.text
+        code, kind = (text and mask(text) for text in (failure.code, failure.type))
+        return replace(failure, message=mask(failure.message)[:_MAX_ERROR], code=code, type=kind)
+
+    def record(self, call: Call, request: bytes | None = None, reply: Reply | None = None) -> None:
+        self.meter.calls.append(call)
+        self.traffic.add(self.meter.trial_id, call, request, reply)

@@ -21,11 +21,11 @@ from canaryone.proxy.retry import Throttle
 from canaryone.wire.model import Failure
 
 MAX_BYTES = 64 * 2**20
-"""Of one request, and of an errand's reply."""
+"""Of one request, and of what `fetch` gets."""
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
 _CONNECT_LIMIT_S = 10
-_ERRAND_LIMIT_S = 4
+_FETCH_LIMIT_S = 4
 _LOOKUP_LIMIT_S = 3
 _LOOKUP_DELAYS_S = (0, 0.5, 1)
 
@@ -54,7 +54,7 @@ class Upstream:
 
     def __post_init__(self) -> None:
         self.tariffs = Tariffs(self.target.lane)
-        self.reserves = Reservations()
+        self.reservations = Reservations()
         self.throttle = Throttle(self.target.lane.concurrency)
         self._web_proxy = _web_proxy(self.target)
 
@@ -74,15 +74,15 @@ class Upstream:
             proxy=self._web_proxy,
         )
 
-    async def errand(self, outbound: Outbound) -> tuple[int, bytes]:
+    async def fetch(self, outbound: Outbound) -> tuple[int, bytes]:
         """A quick request that is not billed or retried. Raises one of NETWORK_ERRORS."""
-        async with asyncio.timeout(_ERRAND_LIMIT_S), await self.send(outbound) as response:
+        async with asyncio.timeout(_FETCH_LIMIT_S), await self.send(outbound) as response:
             return response.status, await read_bounded(response.content) or b""
 
     async def json(self, outbound: Outbound) -> Any:
-        """The JSON that an errand brings back, or None if it fails in any way."""
+        """The JSON that `fetch` brings back, or None if it fails in any way."""
         try:
-            status, body = await self.errand(outbound)
+            status, body = await self.fetch(outbound)
             return orjson.loads(body) if status == 200 else None
         except (*NETWORK_ERRORS, ValueError):
             return None

@@ -13,17 +13,15 @@ from canaryone.sim.rules import RuleFile
 from canaryone.sim.script import KeyedRandom, RequestFacts, choose, compose
 from canaryone.wire.codec import ClientCodec, client_codec_for
 from canaryone.wire.estimate import estimate_input
-from canaryone.wire.model import Failure, Json, ProtocolName, Request, WireError
+from canaryone.wire.model import Failure, Json, Request, WireError
+from canaryone.wire.protocols import BY_CLIENT_PATH, CHAT, MESSAGES, ProtocolName
 
 NO_RULE = "sim_no_rule"
 """The error code of a request that no rule matches. Its status, 501, keeps the blame off the agent."""
 
 _COUNT_TOKENS = "/v1/messages/count_tokens"
-_PROTOCOLS: dict[str, ProtocolName] = {
-    "/v1/chat/completions": "openai-chat",
-    "/v1/responses": "openai-responses",
-    "/v1/messages": "anthropic-messages",
-    _COUNT_TOKENS: "anthropic-messages",
+_BY_PATH: dict[str, ProtocolName] = {f"/v1{path}": name for path, name in BY_CLIENT_PATH.items()} | {
+    _COUNT_TOKENS: MESSAGES
 }
 _MAX_BODY = 128 * 2**20
 _QUOTED = 120
@@ -53,8 +51,8 @@ class SimServer:
         await self._runner.cleanup()
 
     async def _handle(self, http: web.Request) -> web.Response:
-        protocol = _PROTOCOLS.get(http.path) if http.method == "POST" else None
-        codec = client_codec_for(protocol or "openai-chat")
+        protocol = _BY_PATH.get(http.path) if http.method == "POST" else None
+        codec = client_codec_for(protocol or CHAT)
         if protocol is None:
             message = f"The sim does not serve {http.method} {http.path}. Use a real lane for this task."
             return _unscripted(codec, message)

@@ -20,7 +20,8 @@ from functools import cache
 from importlib import import_module
 
 from canaryone.wire.memory import Memory
-from canaryone.wire.model import PLAIN, Dialect, Event, Failure, Json, ProtocolName, Reply, Request
+from canaryone.wire.model import PLAIN, Dialect, Event, Failure, Json, Reply, Request
+from canaryone.wire.protocols import PROTOCOLS, ProtocolName
 
 
 class ReplyDecoder(typing.Protocol):
@@ -90,24 +91,16 @@ class ClientCodec(Codec, typing.Protocol):
         """The body of an HTTP error."""
 
 
-_PACKAGES = {
-    "openai-chat": "chat",
-    "openai-responses": "responses",
-    "anthropic-messages": "messages",
-    "bedrock-converse": "converse",
-}
-
-
 @cache
 def codec_for(protocol: ProtocolName) -> Codec:
     """The codec for calling a provider. Converse raises CannotRun without the `bedrock` extra."""
-    return typing.cast(Codec, import_module(f"canaryone.wire.{_PACKAGES[protocol]}"))
+    return typing.cast(Codec, import_module(f"canaryone.wire.{PROTOCOLS[protocol].codec}"))
 
 
 def client_codec_for(protocol: ProtocolName) -> ClientCodec:
     """The codec for serving a client, which can also do all that `codec_for` gives."""
-    if protocol == "bedrock-converse":
-        raise ValueError("Converse is spoken to providers only.")
+    if not PROTOCOLS[protocol].clients:
+        raise ValueError(f"{protocol} is spoken to providers only.")
     return typing.cast(ClientCodec, codec_for(protocol))
 
 

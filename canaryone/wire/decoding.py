@@ -19,13 +19,13 @@ from canaryone.wire.model import (
     Event,
     Failure,
     Json,
-    ProtocolName,
     Reasoning,
     Refusal,
     Reply,
     Text,
     ToolCall,
 )
+from canaryone.wire.protocols import ProtocolName
 from canaryone.wire.sse import Frame, SseFramer
 from canaryone.wire.values import MALFORMED, dig, label, maybe, need, to_text
 

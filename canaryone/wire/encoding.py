@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import orjson
 
 from canaryone.wire.decoding import Prose
-from canaryone.wire.model import Event, Failure, Json, ProtocolName, Reasoning, Reply, Request, ToolCall
+from canaryone.wire.model import Event, Failure, Json, Reasoning, Reply, Request, ToolCall
+from canaryone.wire.protocols import ProtocolName
 from canaryone.wire.values import maybe, need, shallow
 
 _SEAL = "c1."

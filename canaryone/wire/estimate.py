@@ -1,10 +1,12 @@
 """Token counts for when the provider gives none. They err on the high side."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import orjson
 
-from canaryone.wire.model import Document, Image, Part, Reply, Request, ToolCall, ToolResult
+from canaryone.wire.model import Document, Image, Json, Part, Reply, Request, ToolCall, ToolResult
+from canaryone.wire.values import dig
 
 # English runs to about four bytes a token, and code, JSON and CJK text to about three.
 _BYTES_PER_TOKEN = 2.5
@@ -13,6 +15,8 @@ _TOOL_PREAMBLE = 400
 _PER_IMAGE = 2500
 _PER_DOCUMENT = 3000
 _DOCUMENT_BYTES_PER_TOKEN = 20
+
+_MEDIA = frozenset(("image_url", "video_url", "audio_url", "file_url", "file", "file_data", "source"))
 
 
 def estimate_input(request: Request) -> int:
@@ -50,3 +54,25 @@ def _part(part: Part) -> int:
 
 def _tokens(data: bytes) -> int:
     return int(len(data) / _BYTES_PER_TOKEN) + 1
+
+
+class RequestTraits(NamedTuple):
+    size_misleads: bool
+    """Bytes say little about a picture, or about a history that was sent only by its id."""
+    cached_for_an_hour: bool
+
+
+def request_traits(body: Json) -> RequestTraits:
+    """Takes a body of any client protocol, well formed or not."""
+    media, hourly = "previous_response_id" in body, False
+    values = [body, *map(body.get, ("system", "tools", "messages", "input"))]
+    for value in values:
+        if type(value) is dict:
+            media = media or not _MEDIA.isdisjoint(value)
+            if "cache_control" in value:
+                hourly = hourly or dig(value, "cache_control", "ttl") == "1h"
+            if (inner := value.get("content") or value.get("output")) and type(inner) is not str:
+                values.append(inner)
+        elif type(value) is list:
+            values += value
+    return RequestTraits(media, hourly)

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from canaryone.errors import UsageError
 from canaryone.model.call import Stop
 from canaryone.model.usage import Usage
+from canaryone.wire.protocols import ProtocolName
 
 Json = dict[str, Any]
-ProtocolName = Literal["openai-chat", "openai-responses", "anthropic-messages", "bedrock-converse"]
 Role = Literal["system", "user", "assistant"]
 
 HUNG_UP = "hung_up"

@@ -9,13 +9,13 @@ from canaryone.wire.model import (
     Json,
     Message,
     Part,
-    ProtocolName,
     Request,
     Text,
     ToolCall,
     ToolResult,
     WireError,
 )
+from canaryone.wire.protocols import ProtocolName
 from canaryone.wire.values import MALFORMED
 
 FOREIGN_REASONING = "dropped earlier reasoning that this provider cannot take back"

@@ -16,7 +16,7 @@ from canaryone.cost.spend import metered_spend
 from canaryone.errors import BudgetSpent
 from canaryone.providers.fields import RequestFields
 from canaryone.providers.prices import repricer
-from canaryone.proxy import flight
+from canaryone.proxy import upstream_call
 
 TEXT = sse({"choices": [{"index": 0, "delta": {"content": "Some words"}}]})
 STOP = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
@@ -93,7 +93,7 @@ async def test_openrouter_is_asked_who_served_a_responses_call(start, provider):
 async def test_a_client_that_hangs_up_is_billed_exactly_if_the_usage_still_comes(
     start, provider, monkeypatch
 ):
-    monkeypatch.setattr(flight, "GRACE_S", 20)
+    monkeypatch.setattr(upstream_call, "GRACE_S", 20)
     gone = threading.Event()
     provider.default = Raw([TEXT, gone, 0.05, TEXT, STOP, USAGE])
     trial = await start()

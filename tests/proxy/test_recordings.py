@@ -9,7 +9,7 @@ from support.shared import needs_shared
 from support.wire import CHAT, CLIENTS, MESSAGES, bytewise, read
 
 from canaryone.providers.table import PROVIDERS
-from canaryone.proxy import flight
+from canaryone.proxy import upstream_call
 from canaryone.proxy.reading import read_reply
 
 pytestmark = needs_shared
@@ -80,6 +80,6 @@ async def test_a_byte_at_a_time(start, provider, recording, monkeypatch):
 
         return await read_reply(response, feed_each_byte)
 
-    monkeypatch.setattr(flight, "read_reply", trickled)
+    monkeypatch.setattr(upstream_call, "read_reply", trickled)
     client = recording["protocol"] if recording["protocol"] in CLIENTS else CHAT
     check(recording, client, *await replay(start, provider, recording, client))

@@ -12,7 +12,7 @@ from support.wire import CHAT, CLIENTS, MESSAGES, read, sse
 
 from canaryone.cost import meter
 from canaryone.cost.meter import Stopwatch
-from canaryone.proxy import patience, preflight
+from canaryone.proxy import preflight, reading
 from canaryone.proxy.retry import Throttle, asked_delay
 from canaryone.wire.model import Failure
 
@@ -102,7 +102,7 @@ def closed_url():
 
 @pytest.mark.parametrize("silence", [Raw([], delay=FOREVER), Raw([FOREVER]), Raw([TEXT, FOREVER])])
 async def test_a_provider_that_falls_silent_is_given_up(start, provider, monkeypatch, silence):
-    monkeypatch.setattr(patience, "SILENCE_LIMIT_S", 0.2)
+    monkeypatch.setattr(reading, "SILENCE_LIMIT_S", 0.2)
     provider.default = silence
     trial = await start(retries=0)
     await trial.ask(stream=True)
@@ -112,7 +112,7 @@ async def test_a_provider_that_falls_silent_is_given_up(start, provider, monkeyp
 
 
 async def test_a_stream_may_outlast_the_limit_on_silence(start, provider, monkeypatch):
-    monkeypatch.setattr(patience, "SILENCE_LIMIT_S", 1)
+    monkeypatch.setattr(reading, "SILENCE_LIMIT_S", 1)
     stop = sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
     provider.default = Raw([*[TEXT, 0.05] * 25, stop])
     trial = await start(retries=0)
@@ -218,7 +218,7 @@ async def test_a_client_that_times_out_on_a_mute_provider_has_met_an_outage(star
     provider.default = mute
     trial = await start()
     asking = asyncio.create_task(trial.ask())
-    await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.trial.opened_at) / 2)
+    await until(lambda: trial.meter.silent_s > 0.05 + (time.monotonic() - trial.access.scope.opened_at) / 2)
     asking.cancel()
     call = await trial.only_call()
     assert (call.fault, "silent provider" in call.error) == ("provider", True)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canaryone.proxy.survey import request_traits
+from canaryone.wire.estimate import request_traits
 
 PICTURE = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
 HOURLY = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}

@@ -13,7 +13,7 @@ from support.wire import CHAT, MESSAGES, RESPONSES
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
 from canaryone.cost.meter import Meter
-from canaryone.proxy import flight, retry
+from canaryone.proxy import retry, upstream_call
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.traffic import TrafficLog
 
@@ -91,7 +91,7 @@ def provider():
 async def start(provider, tmp_path, monkeypatch):
     """`await start(**lane)` gives a Trial. The lane's address is always the scripted provider's."""
     monkeypatch.setattr(retry, "FIRST_DELAY_S", 0.005)
-    monkeypatch.setattr(flight, "GRACE_S", 0.3)
+    monkeypatch.setattr(upstream_call, "GRACE_S", 0.3)
     masker = Masker([KEY])
     async with AsyncExitStack() as stack:
         traffic = await stack.enter_async_context(TrafficLog(tmp_path / "traffic.jsonl", masker))

@@ -7,32 +7,32 @@ import asyncio
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from time import monotonic
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
 
-from canaryone.cost.billing import Tariff, bill
-from canaryone.cost.budget import Reservation, WorstCase
+from canaryone.config.keys import Masker
+from canaryone.cost.billing import Tariff, bill, correct_bill
+from canaryone.cost.budget import Budget, Reservation, WorstCase
 from canaryone.errors import BudgetSpent
 from canaryone.model.call import Call, Fault
 from canaryone.model.usage import Usage
-from canaryone.providers.faults import cause_of, worth_retrying
-from canaryone.providers.table import CHAT
+from canaryone.providers.faults import cause_of, ran_out_of_output, worth_retrying
 from canaryone.proxy import retry
-from canaryone.proxy.account import TrialTraffic
-from canaryone.proxy.billing import ask_for_the_bill, describe, reached_cap
 from canaryone.proxy.client import Client, error_response
-from canaryone.proxy.patience import IdleTimeout
-from canaryone.proxy.reading import ReadState, is_keep_alive, read_reply, release_connection
+from canaryone.proxy.reading import IdleTimeout, ReadState, is_keep_alive, read_reply, release_connection
+from canaryone.proxy.traffic import TrialScope
 from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure
 from canaryone.wire.model import HUNG_UP, Failure, Reply, WireError
+from canaryone.wire.protocols import CHAT
 
 GRACE_S = 2.0
 """How long a reply is still read for its usage after the client has gone."""
 CUT_SHORT = Failure("The reply stopped before its end.", "cut_stream")
-_LAST_WORDS_S = 0.1
+_LAST_WRITE_S = 0.1
 _MAX_ADAPTATIONS = 6
 
 
@@ -43,11 +43,16 @@ class CallRefused(Exception):
         self.fault, self.failure = fault, Failure(message, f"canaryone_{fault}", status=status)
 
 
+class _Abandoned(NamedTuple):
+    at_once: bool
+    provider_was_mute: bool
+
+
 class UpstreamCall(ABC):
     """A subclass says what to send and how to read and deliver the answer."""
 
-    def __init__(self, upstream: Upstream, trial: TrialTraffic, client: Client | None, path: str) -> None:
-        self.upstream, self.trial, self.client = upstream, trial, client
+    def __init__(self, upstream: Upstream, scope: TrialScope, client: Client | None, path: str) -> None:
+        self.upstream, self.scope, self.client = upstream, scope, client
         self.call = Call(started_at=time.time(), path=path, attempts=0, cost_usd=0, changes=[])
         self.reply = Reply()
         self.headers: Mapping[str, str] = {}
@@ -60,12 +65,13 @@ class UpstreamCall(ABC):
         """The request names no output cap, and can be given one."""
         self.committed = False
         """Part of a reply has reached the client, so there can be no other attempt."""
-        self._number = next(trial.meter.call_numbers)
+        self._number = next(scope.meter.call_numbers)
         self._deadline: asyncio.Timeout | None = None
         self._response: aiohttp.ClientResponse | None = None
         self._listening = contextlib.ExitStack()
-        self._in_the_air = self._heard = False
-        self._abandoned = self._hurried = self._stalled = self._answered = False
+        self._stage: Literal["waiting", "sent", "heard", "answered"] = "waiting"
+        """An attempt is `sent`, and `heard` once its reply has begun. Between attempts, the call waits."""
+        self._abandoned: _Abandoned | None = None
         self._earlier_usd = 0.0
 
     @abstractmethod
@@ -106,20 +112,20 @@ class UpstreamCall(ABC):
     async def tariff(self) -> Tariff | None:
         return await self.upstream.tariffs.of(self.call.sent_model)
 
-    async def fly(self) -> Reply:
+    async def run(self) -> Reply:
         """However this ends, the call is metered once."""
         try:
             await self._answer()
-            if not self._hurried:
+            if not (self._abandoned and self._abandoned.at_once):
                 generation = self.headers.get("x-generation-id") or self.reply.id
-                budgets = self.trial.meter.budgets
-                await ask_for_the_bill(self.upstream, self.call, generation, self._earlier_usd, budgets)
+                budgets = self.scope.meter.budgets
+                await _ask_for_the_bill(self.upstream, self.call, generation, self._earlier_usd, budgets)
         except asyncio.CancelledError:
             self._note_hang_up()
             self._release()
             raise
         finally:
-            self.trial.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
+            self.scope.record(self.call, self.logged_request, self.reply if self.call.attempts else None)
         if self._response:
             await release_connection(self._response)
         return self.reply
@@ -128,13 +134,12 @@ class UpstreamCall(ABC):
         """Nobody waits for the answer any more."""
         if self._abandoned:
             return
-        self._abandoned, self._hurried = True, grace_s == 0
         self._listening.close()
         # A client whose own timeout fired on a mute provider is judged as a trial's timeout would be.
-        mute = self._in_the_air and not self._heard
-        self._stalled = mute and monotonic() - self.sent_at > (monotonic() - self.trial.opened_at) / 2
+        waited_long = monotonic() - self.sent_at > (monotonic() - self.scope.opened_at) / 2
+        self._abandoned = _Abandoned(grace_s == 0, self._stage == "sent" and waited_long)
         if self._deadline:
-            grace_s = (GRACE_S if grace_s is None else grace_s) if self._in_the_air else 0
+            grace_s = (GRACE_S if grace_s is None else grace_s) if self._stage in ("sent", "heard") else 0
             self._deadline.reschedule(asyncio.get_running_loop().time() + grace_s)
 
     async def _answer(self) -> None:
@@ -171,16 +176,16 @@ class UpstreamCall(ABC):
                 if (delay := self._retry_delay(failure, retries)) is None:
                     break
                 retries += 1
-                with self.trial.meter.waiting:
+                with self.scope.meter.waiting:
                     await asyncio.sleep(delay)
         except CallRefused as refusal:
             self._refuse(refusal)
         except WireError as error:
             self._refuse(CallRefused("request", 400, str(error)))
         except BudgetSpent as error:
-            self.trial.meter.refuse(str(error))
+            self.scope.meter.refuse(str(error))
             self._refuse(CallRefused("budget", 402, str(error)))
-        self._answered = True
+        self._stage = "answered"
 
     def _retry_delay(self, failure: Failure, retries: int) -> float | None:
         asked = retry.asked_delay(self.headers, failure) or 0
@@ -195,7 +200,7 @@ class UpstreamCall(ABC):
     async def _attempt(self) -> None:
         self.prepare()
         throttle = self.upstream.throttle
-        await throttle.enter(self.trial.meter.waiting)
+        await throttle.enter(self.scope.meter.waiting)
         try:
             tariff = await self.tariff()
             hold = await self._reserve(tariff)
@@ -209,7 +214,7 @@ class UpstreamCall(ABC):
             throttle.leave()
 
     async def _reserve(self, tariff: Tariff | None) -> Reservation:
-        meter, model = self.trial.meter, self.call.sent_model or self.call.path
+        meter, model = self.scope.meter, self.call.sent_model or self.call.path
         if meter.refused:
             raise BudgetSpent(meter.refused)
         if self.free or all(budget.cap_usd is None for budget in meter.budgets):
@@ -221,22 +226,22 @@ class UpstreamCall(ABC):
             )
         most = self.most_tokens()
         worst = WorstCase(*tariff.worst(most), most.output or 0, self.open_ended)
-        return await self.upstream.reserves.hold(meter.budgets, worst, meter.waiting)
+        return await self.upstream.reservations.hold(meter.budgets, worst, meter.waiting)
 
     async def _exchange(self, outbound: Outbound) -> None:
-        call, meter = self.call, self.trial.meter
+        call, meter = self.call, self.scope.meter
         if self.upstream.target.lane.simulated:
             outbound.headers["x-sim-draw"] = f"{meter.draw}/{self._number}/{call.attempts}"
             outbound.headers["x-sim-model"] = quote(call.asked_model or "")
         call.attempts += 1
         call.status, call.ttft_ms, self.headers = None, None, {}
-        self.sent_at, self._in_the_air, self._heard = monotonic(), True, False
+        self.sent_at, self._stage = monotonic(), "sent"
         self._listening.enter_context(meter.silence)
         broken, interrupted = None, True
         try:
-            async with IdleTimeout() as self._patience:
+            async with IdleTimeout() as self._idle_timeout:
                 self._response = response = await self.upstream.send(outbound)
-                self._patience.waiting_since = monotonic()
+                self._idle_timeout.waiting_since = monotonic()
                 call.status, self.headers = response.status, response.headers
                 self.begin(response.status)
                 broken = await read_reply(response, self._hear)
@@ -251,27 +256,27 @@ class UpstreamCall(ABC):
                 else Reply(stop="error", error=CUT_SHORT)
             )
             call.total_ms = (call.total_ms or 0) + (monotonic() - self.sent_at) * 1000
-            self._blame(broken, interrupted)
+            self._assign_fault(broken, interrupted)
             if self.reply.error:
                 self._release()
 
     async def _hear(self, chunk: bytes) -> ReadState:
-        self.heard_at, self._patience.waiting_since = monotonic(), None
+        self.heard_at, self._idle_timeout.waiting_since = monotonic(), None
         if self.call.status == 200 and not is_keep_alive(chunk):
-            self._heard = True
-            self.trial.meter.silence.heard()
+            self._stage = "heard"
+            self.scope.meter.silence.heard()
         progress = await self.feed(chunk)
-        self._patience.waiting_since = monotonic()
+        self._idle_timeout.waiting_since = monotonic()
         return progress
 
     def _release(self) -> None:
         if self._response:
             self._response.release()
 
-    def _blame(self, broken: Failure | None, interrupted: bool) -> None:
+    def _assign_fault(self, broken: Failure | None, interrupted: bool) -> None:
         reply, call = self.reply, self.call
         if interrupted and reply.error and reply.error.code in ("cut_stream", "bad_reply"):
-            outage = self._stalled and not self._heard
+            outage = self._abandoned and self._abandoned.provider_was_mute and self._stage == "sent"
             when = "after waiting in vain on a silent provider" if outage else "before the reply ended"
             reply.error, reply.stop = Failure(f"The client hung up {when}.", HUNG_UP), "error"
             call.fault = "provider" if outage else None
@@ -279,7 +284,7 @@ class UpstreamCall(ABC):
             # A connection that broke after the provider's own error has nothing to add to it.
             if reply.error and failure.code == "cut_stream" and reply.error.status:
                 failure = reply.error
-            reply.error, reply.stop = self.trial.masked(failure), "error"
+            reply.error, reply.stop = self.scope.masked(failure), "error"
             call.fault = cause_of(failure, call.status)
         else:
             call.fault = None
@@ -288,27 +293,27 @@ class UpstreamCall(ABC):
     def _settle(self, hold: Reservation, tariff: Tariff | None) -> None:
         usd: float | None = 0
         try:
-            if self._in_the_air:
-                self._in_the_air = False
-                describe(self.call, self.reply, self.trial.masker)
+            if self._stage in ("sent", "heard"):
+                self._stage = "waiting"
+                _describe(self.call, self.reply, self.scope.masker)
                 self._earlier_usd = self.call.cost_usd or 0
                 usd = 0 if self.free else bill(self.call, self.reply, tariff, self.estimate)
         finally:
             if hold.usd and usd:
-                self.upstream.reserves.learn(hold, usd, self.call.output_tokens or 0)
+                self.upstream.reservations.learn(hold, usd, self.call.output_tokens or 0)
             hold.settle(hold.usd if usd is None else usd)
-        if not hold.output_cap or not reached_cap(self.reply, hold.output_cap):
+        if not hold.output_cap or not _reached_cap(self.reply, hold.output_cap):
             return
         if hold.tightest:
             self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
-            self.trial.meter.refuse(self.call.error)
+            self.scope.meter.refuse(self.call.error)
         else:
-            self.upstream.reserves.learn(hold, 0, hold.output_cap)
+            self.upstream.reservations.learn(hold, 0, hold.output_cap)
             self.call.fault = "proxy"
             self.call.error = "A reply outgrew its share of the budget. Later calls get a larger one."
 
     def _refuse(self, refusal: CallRefused) -> None:
-        failure = self.trial.masked(refusal.failure)
+        failure = self.scope.masked(refusal.failure)
         self.reply = Reply(stop="error", error=failure)
         self.call.stop, self.call.fault = "error", refusal.fault
         self.call.status, self.call.error = failure.status, failure.message
@@ -317,14 +322,41 @@ class UpstreamCall(ABC):
     async def _break_off(self) -> None:
         """A client that outlived its trial must not take half a reply for a whole one."""
         self._note_hang_up()
-        if self.client and self.reply.error and not self._answered:
+        if self.client and self.reply.error and self._stage != "answered":
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LAST_WORDS_S):
+                async with asyncio.timeout(_LAST_WRITE_S):
                     await self.deliver(self.client)
 
     def _note_hang_up(self) -> None:
         """A call that had been sent is described already, and one in backoff keeps its last failure."""
-        if not self.call.attempts and not self._answered:
+        if not self.call.attempts and self._stage != "answered":
             self._refuse(
                 CallRefused("proxy", 503, "The client gave up while the call was waiting for its turn.")
             )
+
+
+def _describe(call: Call, reply: Reply, masker: Masker) -> None:
+    call.served_model, call.served_by, call.raw_stop = (
+        text and masker.text(text) for text in (reply.model, reply.served_by, reply.raw_stop)
+    )
+    call.stop = "other" if reply.error and call.fault is None else reply.stop
+    call.tool_calls = len(reply.tool_calls)
+
+
+async def _ask_for_the_bill(
+    upstream: Upstream, call: Call, generation: str | None, earlier_usd: float, budgets: Sequence[Budget]
+) -> None:
+    """Put OpenRouter's own figure in place of ours. `earlier_usd` is the cost of the attempts before."""
+    wanted = upstream.target.provider.name == "openrouter" and call.cost_source != "provider"
+    if wanted and generation and call.input_tokens and (charged := await upstream.billed_for(generation)):
+        rise = correct_bill(call, charged[0], earlier_usd)
+        for budget in budgets:
+            budget.charge(rise)
+        call.served_by = call.served_by or charged[1]
+
+
+def _reached_cap(reply: Reply, cap: int) -> bool:
+    """A reply that stopped for length far below the cap met some other limit."""
+    if reply.error:
+        return ran_out_of_output(reply.error.message)
+    return reply.stop == "length" and (reply.usage.output or cap) > cap / 2
