@@ -15,6 +15,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/deptry canaryone
 
 gate: .venv/.installed
 	$(BIN)/canaryone test -c canaryone.yaml.example

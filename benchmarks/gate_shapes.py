@@ -16,8 +16,8 @@ from itertools import cycle, islice
 from random import Random
 
 from canaryone.gate import Cell, Decision, Outcome, Outcomes, Policy, decide
+from canaryone.gate.forecast import play, record
 from canaryone.gate.rules import DEFAULT_POLICY
-from canaryone.gate.simulation import play, record
 
 STEADY = (0.95, 0.99, 0.99, 0.99, 0.99, 0.95, 0.9, 0.9, 0.99, 0.75)
 FLAKY = (0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from canaryone.workspace import paths
+from canaryone import paths
 
 CHUNK = 1 << 20
 

@@ -1,11 +1,14 @@
 """The whole of canaryone.yaml."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from canaryone.config import yaml_tree
 from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath
@@ -164,3 +167,19 @@ def from_document(document: yaml_tree.YamlFile, path: Path) -> Suite:
     config = validate(Config, document)
     tasks = {task.name: task.with_defaults(config.defaults) for task in config.tasks}
     return Suite(path, config, tasks, config.lanes or {"native": Lane(route="native")}, document)
+
+
+class _WithShortForms(GenerateJsonSchema):
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        full = super().function_before_schema(schema)
+        return {"anyOf": [full, full["items"]]} if schema["function"]["function"] is OneOrMore.func else full
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def config_schema() -> str:
+    schema = Config.model_json_schema(schema_generator=_WithShortForms)
+    agent = schema["$defs"]["Agent"]
+    schema["$defs"]["Agent"] = {"anyOf": [agent["properties"]["name"]["anyOf"][0], agent]}
+    return json.dumps({"$schema": _WithShortForms.schema_dialect, **schema}, indent=2) + "\n"

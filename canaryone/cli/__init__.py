@@ -2,16 +2,16 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
+from typing import Any, TextIO
 
 import click
 
 from canaryone import __version__
-from canaryone.cli.streams import harden_streams
 from canaryone.errors import CanaryError, Exit
 
-# Each is the `command` of the module of that name.
 COMMANDS = {
     "record": "Run the tasks and write the snapshot.",
     "test": "Run the tasks and fail if they regressed from the snapshot.",
@@ -30,6 +30,12 @@ COMMANDS = {
     "demo": "See the gate work, with no key and no network.",
     "github": "Publish a run to its pull request.",
 }
+_SHARED_MODULES = {
+    **dict.fromkeys(("record", "test", "run"), "running"),
+    **dict.fromkeys(("diff", "list", "badge"), "snapshots"),
+    **dict.fromkeys(("report", "github"), "stored_runs"),
+}
+"""Every other command has a module of its own name."""
 
 
 class _Commands(click.Group):
@@ -39,7 +45,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        module = importlib.import_module(f"{__name__}.{_SHARED_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
         return command
 
@@ -115,3 +122,30 @@ def _exit_code() -> int:
 
 def _program_name() -> str:
     return "c1" if sys.argv[0].endswith("c1") else "canaryone"
+
+
+class _ForgivingFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            # Python would try again as it exits, print a warning, and exit 120.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            # A reader such as `head` has seen enough, and progress is no result. A full disk loses one.
+            if isinstance(error, BrokenPipeError) or self.fileno() == sys.stderr.fileno():
+                return super().write(data)
+            raise
+
+
+def _hardened(stream: TextIO | None) -> TextIO:
+    """A stream is None if the command was started with it closed."""
+    outlet = (
+        _ForgivingFile(stream.fileno(), "w", closefd=False) if stream else _ForgivingFile(os.devnull, "w")
+    )
+    encoding = stream.encoding if stream else None
+    return io.TextIOWrapper(io.BufferedWriter(outlet), encoding, errors="replace", line_buffering=True)
+
+
+def harden_streams() -> None:
+    """Losing their reader, or lacking a sign, must not change the exit code."""
+    sys.stdout, sys.stderr = _hardened(sys.stdout), _hardened(sys.stderr)

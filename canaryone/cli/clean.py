@@ -4,7 +4,7 @@ from canaryone.errors import CannotRun
 
 
 @click.command()
-def command() -> None:
+def clean_command() -> None:
     """End the processes of runs that were killed, and remove their worktrees.
 
     Runs that are still going, stored runs and snapshots are left alone. Every run that needs a

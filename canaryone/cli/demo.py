@@ -10,16 +10,16 @@ from canaryone.errors import Exit
 
 @click.command()
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-def command(folder: Path | None) -> None:
+def demo_command(folder: Path | None) -> None:
     """See the gate work, with no key and no network.
 
     Makes a small git repository in FOLDER, which must be new or empty (default: a temporary folder). There it
     records an agent, tests it, edits its prompt and tests it again. Exits 0 if the first test passed and the
     second caught the edit.
     """
-    from canaryone.demo.story import tell
+    from canaryone.demo.walkthrough import run_demo
 
-    tell(folder, _invoke)
+    run_demo(folder, _invoke)
 
 
 def _invoke(name: str) -> int:

@@ -4,20 +4,19 @@ from pathlib import Path
 
 import click
 
-from canaryone.cli.lines import say
 from canaryone.cli.options import config_option
+from canaryone.cli.output import say
 
 
 @click.command()
 @config_option
 @click.option("--no-preflight", is_flag=True, help="Do not make the one tiny call per lane.")
-def command(config: Path | None, no_preflight: bool) -> None:
+def doctor_command(config: Path | None, no_preflight: bool) -> None:
     """Check git, the config, keys, agents, routing and lanes, with a fix for each problem.
 
     Exits 0 if nothing is wrong, 2 for a problem in the config or the code, and 4 for any other.
     """
-    from canaryone.onboard.diagnosis import STATE_STYLES
-    from canaryone.onboard.doctor import diagnose
+    from canaryone.onboard.doctor import STATE_STYLES, diagnose
     from canaryone.words import count
 
     codes = []

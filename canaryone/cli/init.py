@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from canaryone.cli.lines import say
+from canaryone.cli.output import say
 from canaryone.errors import UsageError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _MOST_LISTED = 15
     help="The file to write. Default: canaryone.yaml in this folder.",
 )
 @click.option("-v", "--verbose", is_flag=True, help="List every test file.")
-def command(
+def init_command(
     yes: bool,
     lanes: tuple[str, ...],
     source: Path | None,

@@ -18,7 +18,7 @@ _NO_KEYS = "No provider key is set. Add one with `canaryone keys set openrouter`
 @click.group(invoke_without_command=True)
 @config_option
 @click.pass_context
-def command(context: click.Context, config: Path | None) -> None:
+def keys_command(context: click.Context, config: Path | None) -> None:
     """Set, list and check provider keys.
 
     A key comes from the environment, then .env beside the config, then your key file.
@@ -28,7 +28,7 @@ def command(context: click.Context, config: Path | None) -> None:
         context.invoke(list_keys)
 
 
-@command.command("set")
+@keys_command.command("set")
 @click.argument("name")
 @click.argument("value", required=False, metavar="")
 def set_key(name: str, value: str | None) -> None:
@@ -37,8 +37,7 @@ def set_key(name: str, value: str | None) -> None:
     NAME is a provider, like openrouter, or a variable. The key is asked for, or read from stdin.
     """
     from canaryone.config.keys import key_file, save_key
-    from canaryone.providers.credentials import variable_for
-    from canaryone.providers.surroundings import nearby_keys
+    from canaryone.providers.credentials import nearby_keys, variable_for
 
     variable = variable_for(name)
     if value is not None:
@@ -58,7 +57,7 @@ def set_key(name: str, value: str | None) -> None:
         click.echo(f"The {variable} in {in_force.source} comes first. Remove that one to use this key.")
 
 
-@command.command("list")
+@keys_command.command("list")
 @config_option
 def list_keys(config: Path | None) -> None:
     """Show which keys are set and where, masked."""
@@ -78,7 +77,7 @@ def list_keys(config: Path | None) -> None:
     )
 
 
-@command.command("check", short_help="Ask each provider whether it takes its key.")
+@keys_command.command("check", short_help="Ask each provider whether it takes its key.")
 @click.argument("name", required=False)
 @config_option
 def check_keys(name: str | None, config: Path | None) -> None:
@@ -104,8 +103,8 @@ def check_keys(name: str | None, config: Path | None) -> None:
 
 
 def _targets(config: Path | None) -> list["Target"]:
-    from canaryone.providers.credentials import keyed
-    from canaryone.providers.surroundings import nearby_keys, nearby_lanes, targets_in_use
+    from canaryone.providers.credentials import keyed, nearby_keys, nearby_lanes
+    from canaryone.providers.target import targets_in_use
 
     config = config or click.get_current_context().obj
     return keyed(targets_in_use(nearby_keys(config), nearby_lanes(config)))

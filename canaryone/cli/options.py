@@ -1,8 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    pass
+
 
 config_option = click.option(
     "-c",
@@ -18,3 +23,8 @@ junit_option = click.option(
     metavar="FILE",
     help="Also write JUnit XML.",
 )
+
+
+def check_format(as_json: bool, markdown: bool) -> None:
+    if as_json and markdown:
+        raise click.UsageError("--json and --markdown both print on stdout. Choose one.")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     "--plays", type=click.IntRange(1, 10_000), help="Simulated tests for each change. More take longer."
 )
 @json_option
-def command(
+def power_command(
     config: Path | None,
     tasks: tuple[str, ...],
     lanes: tuple[str, ...],

@@ -1,4 +1,4 @@
-"""Progress on stderr: live on a terminal, plain lines anywhere else."""
+"""What a run says besides its result: its plan, and its progress, which is live on a terminal."""
 
 import os
 import sys
@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import click
@@ -16,10 +15,19 @@ from canaryone.model.outcomes import Cell
 from canaryone.model.trial import Trial
 from canaryone.plan.plan import Plan
 from canaryone.report.layout import TRIAL_STYLES
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer, done_of
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+import json
+from dataclasses import asdict
+
+from canaryone.model.result import VERSION, Result
+from canaryone.plan.estimate import Estimate, estimate
+from canaryone.report.tables import Column, Row, Table
+
+_FIGURES = ("likely trials", "at most", "$/trial", "time/trial")
 
 _SECONDS_BETWEEN_PASSES = 2
 _FAILURES_PER_CELL = 3
@@ -27,56 +35,64 @@ _BAR = 24
 _MOST_LANES = 12
 
 
-@dataclass
-class _LaneProgress:
-    wanted: dict[str, int] = field(default_factory=dict)
-    ended: Counter[str] = field(default_factory=Counter)
-    running: int = 0
-    usd: float | None = None
-
-    @property
-    def done(self) -> int:
-        return self.ended["pass"] + self.ended["fail"]
-
-    @property
-    def total(self) -> int:
-        return max(sum(self.wanted.values()), self.done)
+def announce_spend(plan: Plan) -> None:
+    click.echo(_summary(plan, estimate(plan)), err=True)
 
 
-class _Counting(Observer):
-    def __init__(self, plan: Plan, verbose: bool) -> None:
-        self.verbose = verbose
-        self.lanes = {name: _LaneProgress() for name in plan.lanes}
-        self.doing = ""
-        self._failures: Counter[Cell] = Counter()
+def print_dry_run(plan: Plan, as_json: bool) -> None:
+    from canaryone.process.cancellation import run_interruptibly
+    from canaryone.report.terminal import print_table
+    from canaryone.trial.resources import check_worktrees
 
-    def stage(self, text: str) -> None:
-        self.doing = words.safe(text)
+    run_interruptibly(check_worktrees(plan))
+    expected = estimate(plan)
+    if as_json:
+        cells = [
+            {"task": task, "lane": lane, **asdict(cell)} for (task, lane), cell in expected.cells.items()
+        ]
+        click.echo(
+            json.dumps({"version": VERSION, "exit_code": 0, **vars(expected), "cells": cells}, indent=2)
+        )
+        return
+    columns = [Column("task"), Column("lane"), *(Column(name, numeric=True) for name in _FIGURES)]
+    rows = [
+        Row(
+            [
+                *cell,
+                f"{round(each.likely_trials, 1):g}",
+                str(each.most_trials),
+                words.usd(each.usd),
+                words.duration(each.seconds),
+            ]
+        )
+        for cell, each in expected.cells.items()
+    ]
+    print_table(Table("Plan", columns, rows))
+    click.echo(f"\n{_summary(plan, expected)}\nThis was a dry run: no model was called.")
 
-    def wanted(self, trials: dict[Cell, int]) -> None:
-        for (task, lane), count in trials.items():
-            self.lanes[lane].wanted[task] = count
 
-    def started(self, cell: Cell) -> None:
-        self.lanes[cell.lane].running += 1
+def announce_verdict(result: Result) -> None:
+    """For the person who reads the log while stdout goes to a program."""
+    for line in (result.headline, *result.problems):
+        click.echo(words.safe(line), err=True)
 
-    def ended(self, trial: Trial) -> None:
-        self.lanes[trial.lane].running -= 1
-        self._count(trial)
-        self._failures[trial.cell] += trial.status != "pass"
 
-    def restored(self, trials: list[Trial]) -> None:
-        for trial in trials:
-            self._count(trial)
-
-    def _count(self, trial: Trial) -> None:
-        lane = self.lanes[trial.lane]
-        lane.ended[trial.status] += 1
-        if trial.spend.cost_usd is not None:
-            lane.usd = (lane.usd or 0) + trial.spend.cost_usd
-
-    def is_news(self, trial: Trial) -> bool:
-        return self.verbose or (trial.status != "pass" and self._failures[trial.cell] <= _FAILURES_PER_CELL)
+def _summary(plan: Plan, expected: Estimate) -> str:
+    trials = words.count(expected.likely_trials, "trial")
+    if expected.most_trials > expected.likely_trials:
+        trials = f"about {trials} (at most {expected.most_trials:,})"
+    scope = words.scope(plan.tasks, plan.lanes)
+    if shard := plan.options.shard:
+        scope = f"shard {shard[0]}/{shard[1]} of {scope}"
+    money = f"Likely spend {words.usd(expected.likely_usd)}, worst {words.usd(expected.worst_usd)}"
+    if plan.budget is not None:
+        money += f" (budget {words.usd(plan.budget)})"
+    elif expected.likely_usd is None:
+        money = "Spend is unknown until a cost is recorded, and no budget caps it"
+    if plan.simulated:
+        money = "Simulated: nothing is spent" if expected.likely_usd is None else f"{money}, simulated"
+    time = f" About {words.duration(expected.likely_seconds)}." if (expected.likely_seconds or 0) >= 1 else ""
+    return f"{plan.options.command}: {scope}, {trials}, {plan.jobs} at a time.\n{money}.{time}"
 
 
 def _line(trial: Trial) -> str:
@@ -86,11 +102,14 @@ def _line(trial: Trial) -> str:
     )
 
 
-class _Lines(_Counting):
-    _last_line = 0.0
+class _Lines(Observer):
+    def __init__(self, verbose: bool) -> None:
+        super().__init__()
+        self._verbose, self._last_line = verbose, 0.0
+        self._failures: Counter[Cell] = Counter()
 
     def stage(self, text: str) -> None:
-        if self.verbose or text.startswith("Blame"):
+        if self._verbose or text.startswith("Blame"):
             click.echo(words.safe(text), err=True)
 
     def restored(self, trials: list[Trial]) -> None:
@@ -100,61 +119,60 @@ class _Lines(_Counting):
 
     def ended(self, trial: Trial) -> None:
         super().ended(trial)
-        if self.is_news(trial) or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_PASSES:
+        self._failures[trial.cell] += trial.status != "pass"
+        is_news = trial.status != "pass" and self._failures[trial.cell] <= _FAILURES_PER_CELL
+        if self._verbose or is_news or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_PASSES:
             self._last_line = time.monotonic()
-            done = sum(lane.done for lane in self.lanes.values())
-            total = sum(lane.total for lane in self.lanes.values())
+            done, total = map(sum, zip(*map(done_of, self.lanes.values()), strict=True))
             click.echo(f"[{done}/{total}] {_line(trial)}", err=True)
 
 
-class _Live(_Counting):
+class _Live(Observer):
     def __init__(self, plan: Plan, verbose: bool) -> None:
         from rich.console import Console
         from rich.live import Live
         from rich.spinner import Spinner
 
-        super().__init__(plan, verbose)
-        self._started = time.monotonic()
+        super().__init__()
+        self._names, self._verbose, self._started = list(plan.lanes), verbose, time.monotonic()
         self._spinner = Spinner("dots")
-        self._latest = ""
         console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self.live = Live(get_renderable=self._view, console=console, transient=True, refresh_per_second=6)
 
     def ended(self, trial: Trial) -> None:
         super().ended(trial)
-        if self.verbose:
+        if self._verbose:
             self.live.console.print(_line(trial))
-        elif trial.status != "pass":
-            self._latest = _line(trial)
 
     def _view(self) -> "RenderableType":
         from rich.console import Group
         from rich.table import Table
         from rich.text import Text
 
-        self._spinner.text = Text(f"{self.doing}  {int(time.monotonic() - self._started)} s")
+        self._spinner.text = Text(f"{words.safe(self.doing)}  {int(time.monotonic() - self._started)} s")
         grid = Table.grid(padding=(0, 2))
-        busiest = sorted(self.lanes, key=lambda name: not self.lanes[name].running)[:_MOST_LANES]
-        for name in (name for name in self.lanes if name in busiest):
-            lane = self.lanes[name]
-            filled = _BAR * lane.done // max(lane.total, 1)
+        busiest = sorted(self._names, key=lambda name: not self.lanes[name]["running"])[:_MOST_LANES]
+        for name in (name for name in self._names if name in busiest):
+            done, total = done_of(counts := self.lanes[name])
+            filled = _BAR * done // max(total, 1)
             grid.add_row(
                 Text(f"  {name}", no_wrap=True),
                 Text.assemble(("━" * filled, "cyan"), ("─" * (_BAR - filled), "dim"), no_wrap=True),
-                f"{lane.done}/{lane.total}",
+                f"{done}/{total}",
                 *(
-                    Text(f"{sign} {lane.ended[status]}" if lane.ended[status] else "", colour)
+                    Text(f"{sign} {counts[status]}" if counts[status] else "", colour)
                     for status, (sign, colour) in TRIAL_STYLES.items()
                 ),
-                "" if lane.usd is None else words.usd(lane.usd),
+                words.usd(self.usd[name]) if name in self.usd else "",
             )
-        return Group(self._spinner, grid, Text(f"  {self._latest}", "dim", no_wrap=True, overflow="ellipsis"))
+        latest = _line(self.latest_failure) if self.latest_failure and not self._verbose else ""
+        return Group(self._spinner, grid, Text(f"  {latest}", "dim", no_wrap=True, overflow="ellipsis"))
 
 
 @contextmanager
 def progress(plan: Plan, verbose: bool) -> Iterator[Observer]:
     if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
-        yield _Lines(plan, verbose)
+        yield _Lines(verbose)
         return
     display = _Live(plan, verbose)
     with display.live:

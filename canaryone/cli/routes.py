@@ -16,14 +16,16 @@ from canaryone.errors import CannotRun
 @click.option("--refresh", is_flag=True, help="Fetch the catalogs even if they are under a day old.")
 @json_option
 @config_option
-def command(words: tuple[str, ...], limit: int, refresh: bool, as_json: bool, config: Path | None) -> None:
+def routes_command(
+    words: tuple[str, ...], limit: int, refresh: bool, as_json: bool, config: Path | None
+) -> None:
     """Show each route and host that serves a model, with its price.
 
     WORDS are parts of the model's name, as in `canaryone routes kimi k3`. It searches the providers that have
     a key or a lane; with none, the public catalogs of OpenRouter and Vercel.
     """
     from canaryone.providers import catalog
-    from canaryone.providers.surroundings import nearby_keys, nearby_lanes
+    from canaryone.providers.credentials import nearby_keys, nearby_lanes
     from canaryone.report.offers import offers_json, print_offers
     from canaryone.words import safe
 

@@ -1,4 +1,4 @@
-"""What `record`, `test` and `run` share: their options, and the way from options to an exit code."""
+"""`canaryone record`, `test` and `run`: their options, and the way from options to an exit code."""
 
 import json
 import re
@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from canaryone.cli.options import config_option, json_option, junit_option, markdown_option
-from canaryone.cli.results import check_format, show
+from canaryone.cli.options import check_format, config_option, json_option, junit_option, markdown_option
+from canaryone.cli.output import show
 from canaryone.errors import CanaryError
 
 if TYPE_CHECKING:
     from canaryone.model.result import Result
     from canaryone.model.run import CommandName
     from canaryone.plan.plan import Plan
+
 
 _MAX_SHARDS = 256
 
@@ -114,7 +115,7 @@ def run_suite(
     if settings["shard"] and settings["merge"]:
         raise click.UsageError("--shard runs a part and --merge joins the parts. Choose one.")
 
-    from canaryone.cli import announce
+    from canaryone.cli import progress
     from canaryone.plan.planner import make_plan
     from canaryone.plan.selection import Options
     from canaryone.suite import load
@@ -122,9 +123,9 @@ def run_suite(
     try:
         plan = make_plan(load(config), Options(command, outputs=(junit,) if junit else (), **settings))
         if dry_run:
-            announce.dry_run(plan, as_json)
+            progress.print_dry_run(plan, as_json)
             return
-        announce.spend(plan)
+        progress.announce_spend(plan)
         result = _execute(plan, verbose)
     except CanaryError as error:
         if as_json:
@@ -132,7 +133,7 @@ def run_suite(
         raise
     show(result, as_json, markdown, junit, verbose)
     if as_json or markdown:
-        announce.verdict(result)
+        progress.announce_verdict(result)
     raise click.exceptions.Exit(result.exit_code)
 
 
@@ -161,3 +162,54 @@ def _refusal(command: str, error: CanaryError) -> dict[str, object]:
         "cells": [],
         "trials": [],
     }
+
+
+@click.command()
+@run_options
+@click.option("--prune", is_flag=True, help="Also drop recorded tasks that the config no longer has.")
+def record_command(**settings: Any) -> None:
+    """Run the tasks and write the snapshot of the selected cells.
+
+    Other cells stay as they are, and so does a cell that could not finish. Commit the snapshot together
+    with the files that it was recorded from.
+    """
+    run_suite("record", **settings)
+
+
+@click.command()
+@run_options
+@click.option(
+    "--baseline", metavar="REF", help="Take the snapshot and the gate's settings from this git ref."
+)
+@click.option(
+    "--accept", is_flag=True, help="With --baseline: use your own snapshot, and list what that accepts."
+)
+@click.option("--strict", is_flag=True, help="Fail on a warning too.")
+@click.option("--lenient", is_flag=True, help="Fail only a task that stopped passing altogether.")
+@click.option(
+    "--blame", is_flag=True, help="After a regression, find out whether the change or the provider did it."
+)
+def test_command(strict: bool, lenient: bool, **settings: Any) -> None:
+    """Run the tasks and compare them with the snapshot.
+
+    \b
+    Exit 0: no regression.    Exit 3: the budget ran out first.
+    Exit 1: a regression.     Exit 4: could not run or decide.
+    Exit 2: a usage or config error, or no baseline.
+    """
+    if strict and lenient:
+        raise click.UsageError("--strict and --lenient contradict each other. Choose one.")
+    if settings["baseline"] == "":
+        raise click.UsageError("--baseline is empty. Give it a git ref, like origin/main.")
+    if settings["accept"] and not settings["baseline"]:
+        raise click.UsageError("--accept lists what differs from a base. Name that with --baseline.")
+    if strict or lenient:
+        settings["strictness"] = "strict" if strict else "lenient"
+    run_suite("test", **settings)
+
+
+@click.command()
+@run_options
+def run_command(**settings: Any) -> None:
+    """Run the tasks and rank the lanes by weighted $/pass. No snapshot is written."""
+    run_suite("run", **settings)

@@ -7,9 +7,8 @@ from typing import Literal, Self
 from canaryone.config.lanes import Lane
 from canaryone.cost.billing import usd_at
 from canaryone.cost.spend import PriceList, weighted_tokens
-from canaryone.model.fingerprint import Fingerprint, without_port
 from canaryone.model.outcomes import Cell, Outcome
-from canaryone.model.snapshot import RecordedCell
+from canaryone.model.snapshot import Fingerprint, RecordedCell, without_port
 from canaryone.model.trial import Trial, outcome
 from canaryone.model.usage import Spend
 

@@ -11,13 +11,7 @@ from typing import NamedTuple
 
 from canaryone.gate.compare import Contrast, ExpectedPasses, Pair, compare, compare_cell, pool_rates
 from canaryone.gate.intervals import SHOWN_LEVEL
-from canaryone.gate.metrics import (
-    METRICS,
-    PASS_RATE,
-    Metric,
-    bounds_for,
-    dropped,
-)
+from canaryone.gate.metrics import METRICS, PASS_RATE, Metric, bounds_for, dropped
 from canaryone.gate.rules import Policy, Rules, SuiteSize, rules_for
 from canaryone.gate.sample import CACHED_CELLS, Sample, summarise
 from canaryone.model.outcomes import Cell, Outcomes, Verdict, by_lane

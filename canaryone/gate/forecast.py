@@ -1,9 +1,9 @@
-"""What a run can do and is likely to take, worked out from the baseline without playing it."""
+"""What a run can do and is likely to take, worked out from the baseline or by playing the real gate."""
 
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import accumulate, pairwise
@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from canaryone.gate.assessment import LaneAssessment, assess_lanes
 from canaryone.gate.compare import ExpectedPasses, Rates, pool_rates
+from canaryone.gate.decision import Decision, decide
 from canaryone.gate.intervals import Proportion
 from canaryone.gate.metrics import PASS_RATE, PassBounds, bounds_for, drop_in_doubt, dropped
 from canaryone.gate.rules import DEFAULT_POLICY, MOST_ROUNDS, Look, Policy, Rules
 from canaryone.gate.sample import Sample, likely_rates, mean_rate
-from canaryone.gate.simulation import play
 from canaryone.model.outcomes import Cell, Outcome, Outcomes
 
 PROBABLY = 0.8
@@ -194,3 +194,27 @@ def _walks(first_round: int) -> list[list[float]]:
         means = [total / rounds for rounds, total in enumerate(accumulate(steps), first_round)]
         walks += [means, [-mean for mean in means]]
     return walks
+
+
+SimulatedCell = Callable[[Random], Outcome]
+SimulatedSuite = Mapping[Cell, SimulatedCell]
+
+
+def record(suite: SimulatedSuite, runs: Mapping[Cell, int], rng: Random) -> Outcomes:
+    return {cell: [trial(rng) for _ in range(runs[cell])] for cell, trial in suite.items()}
+
+
+def play(
+    baseline: Outcomes,
+    suite: SimulatedSuite,
+    rng: Random,
+    policy: Policy = DEFAULT_POLICY,
+    *,
+    verdict_only: bool = False,
+) -> tuple[Decision, Outcomes]:
+    """Run trials until the gate wants no more. `verdict_only` stops at the first settled failure."""
+    current: dict[Cell, list[Outcome]] = {cell: [] for cell in baseline}
+    while (decision := decide(baseline, current, policy)).more and not (verdict_only and decision.regressed):
+        for cell, count in decision.more.items():
+            current[cell] += [suite[cell](rng) for _ in range(count)]
+    return decision, current

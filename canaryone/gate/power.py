@@ -6,9 +6,9 @@ from random import Random
 from statistics import fmean
 from typing import Literal
 
+from canaryone.gate.forecast import play, record
 from canaryone.gate.rules import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import likely_rates, shown_rate, summarise
-from canaryone.gate.simulation import play, record
 from canaryone.model.outcomes import Cell, Outcome, Outcomes, Rate, by_lane
 
 _FEWEST_PLAYS, _MOST_PLAYS = 10, 200

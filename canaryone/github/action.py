@@ -15,16 +15,23 @@ from typing import Any, Literal
 import click
 
 from canaryone import words
-from canaryone.errors import CanaryError, Exit, UsageError
+from canaryone.agents import LOGIN_VARIABLES
+from canaryone.config.keys import Keys
+from canaryone.errors import CanaryError, CannotRun, Exit, UsageError
 from canaryone.github.event import pull_request
 from canaryone.github.inputs import Inputs
-from canaryone.github.publish import notice_without_run, publication_of, publish
+from canaryone.github.publish import publication_of, publication_without_run, publish
 from canaryone.model.base import Record
-from canaryone.plan.selection import Options
+from canaryone.plan.selection import Options, select
+from canaryone.providers import routes
+from canaryone.providers.target import Target
 from canaryone.store.run_folder import RunFolder
-from canaryone.suite import load
+from canaryone.suite import Suite, load
 
 _TITLES = {"not-run": "canaryone: not run", "error": "canaryone could not run"}
+
+# Codex is also given OPENAI_API_KEY, for want of a login of its own.
+_AGENT_LOGINS = (*LOGIN_VARIABLES, "OPENAI_API_KEY")
 
 
 class GateStepResult(Record):
@@ -89,18 +96,17 @@ def gate() -> None:
 def publish_state() -> None:
     state = GateStepResult.model_validate_json(Path(os.environ["STATE"]).read_bytes())
     if state.run_dir:
-        notice = publication_of(RunFolder(Path(state.run_dir)).read_result())
+        publication = publication_of(RunFolder(Path(state.run_dir)).read_result())
     else:
         level: Literal["error", "warning"] = "error" if state.exit_code else "warning"
-        notice = notice_without_run(state.config, _TITLES[state.verdict], state.problem, level)
-    publish(notice, comment=state.comment, report_url=os.environ.get("REPORT_URL"))
+        publication = publication_without_run(state.config, _TITLES[state.verdict], state.problem, level)
+    publish(publication, comment=state.comment, report_url=os.environ.get("REPORT_URL"))
 
 
 def _not_run(inputs: Inputs) -> GateStepResult | None:
     request = pull_request()
     if not (request and request.outsider):
         return None
-    from canaryone.github.forks import keyless
 
     lanes, tags = (tuple(text.replace(",", " ").split()) for text in (inputs.lanes, inputs.tags))
     suite = load(Path(inputs.config) if inputs.config else None)
@@ -112,6 +118,25 @@ def _not_run(inputs: Inputs) -> GateStepResult | None:
         problem=f"Nothing was tested: this pull request gets no secrets, so {words.listing(missing)} "
         "had no key. To test it, review it and push it to a branch of this repository.",
     )
+
+
+def keyless(suite: Suite, options: Options) -> list[str]:
+    """The selected lanes, and the judge, that need a key and have none."""
+    routes.check_routes(suite)
+    keys = Keys.load(suite.folder)
+    lanes = {f"lane {lane}": suite.lanes[lane] for _, lane in select(suite, options)}
+    if suite.config.judge:
+        lanes["the judge"] = suite.config.judge
+    missing = []
+    for name, lane in lanes.items():
+        try:
+            if lane.native and not keys.get(*_AGENT_LOGINS):
+                missing.append(name)
+            elif not lane.native and not lane.simulated:
+                Target.of(lane, keys).require_key(name)
+        except CannotRun:
+            missing.append(name)
+    return missing
 
 
 def _test(inputs: Inputs) -> GateStepResult:

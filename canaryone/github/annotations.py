@@ -51,10 +51,10 @@ def commands(annotations: Iterable[Annotation]) -> Iterator[str]:
 
 
 def of_result(result: Result) -> Iterator[Annotation]:
-    for standing in findings.troubled(result) if result.compared else ():
-        if level := _LEVELS.get(standing.verdict):
-            found = findings.explain(result, standing)
-            line = result.tasks[standing.task].line if isinstance(standing, CellResult) else 1
+    for summary in findings.troubled(result) if result.compared else ():
+        if level := _LEVELS.get(summary.verdict):
+            found = findings.explain(result, summary)
+            line = result.tasks[summary.task].line if isinstance(summary, CellResult) else 1
             yield Annotation(level, f"canaryone: {found.subject}", found.lines, result.config, line)
     for problem in result.problems:
         yield Annotation("error", "canaryone could not finish", [problem], result.config, 1)

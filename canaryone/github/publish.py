@@ -41,7 +41,7 @@ def publication_of(result: Result) -> Publication:
     )
 
 
-def notice_without_run(config: str, title: str, problem: str, level: Level = "error") -> Publication:
+def publication_without_run(config: str, title: str, problem: str, level: Level = "error") -> Publication:
     lines = [f"- {prose(line, 1000)}" for line in problem.splitlines()[:_MOST_LINES] if line.strip()]
     text = "\n".join([f"### ⏸️ {title}", "", *lines, ""])
     return Publication(
@@ -49,33 +49,35 @@ def notice_without_run(config: str, title: str, problem: str, level: Level = "er
     )
 
 
-def publish(notice: Publication, *, comment: bool = True, report_url: str | None = None) -> None:
+def publish(publication: Publication, *, comment: bool = True, report_url: str | None = None) -> None:
     """A comment that cannot be written is a warning: it must never change the verdict."""
-    for command in annotations.commands(notice.annotations):
+    for command in annotations.commands(publication.annotations):
         click.echo(command)
     link = (
         f"[Full report]({report_url})" if re.fullmatch(r"https?://[\w./:%-]{1,500}", report_url or "") else ""
     )
-    footer = "".join(f"\n{text}\n" for text in (notice.advice, link) if text)
+    footer = "".join(f"\n{text}\n" for text in (publication.advice, link) if text)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(summary).open("ab") as file:
-            file.write((notice.markdown(_SUMMARY_BYTES - file.tell() - _RESERVED_BYTES) + footer).encode())
-    if comment and (problem := _comment(notice, footer)):
+            file.write(
+                (publication.markdown(_SUMMARY_BYTES - file.tell() - _RESERVED_BYTES) + footer).encode()
+            )
+    if comment and (problem := _comment(publication, footer)):
         click.echo(Annotation("warning", "canaryone could not comment", [problem]).command())
 
 
-def _comment(notice: Publication, footer: str) -> str | None:
+def _comment(publication: Publication, footer: str) -> str | None:
     try:
         request = pull_request()
     except CannotRun as error:
         return str(error)
     if request is None:
         return None
-    body = notice.markdown(comments.MAX_BYTES - _RESERVED_BYTES) + footer
+    body = publication.markdown(comments.MAX_BYTES - _RESERVED_BYTES) + footer
     if not (token := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()):
         return "GITHUB_TOKEN is not set. Pass it in the step's `env`."
     try:
-        comments.put_comment(token, request.number, notice.config, body)
+        comments.put_comment(token, request.number, publication.config, body)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
         advice = "Give the job `pull-requests: write`; a fork never has it. " if status in (403, 404) else ""

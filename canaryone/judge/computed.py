@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from canaryone import words
 from canaryone.model.transcript import Thread, ToolUse, Transcript, Turn
 from canaryone.model.trial import FULL_POINTS, ScorePart
 
@@ -31,17 +32,17 @@ def action(transcript: Transcript) -> ScorePart:
         names = list(dict.fromkeys(name for thread in transcript.threads for name in thread.tools))
         listed = ", ".join([*names[:5], "..."] if len(names) > 5 else names)
         return ScorePart(
-            points=0, evidence=f"Was offered {_count(len(names), 'tool')} ({listed}) and called none."
+            points=0, evidence=f"Was offered {words.count(len(names), 'tool')} ({listed}) and called none."
         )
     acted = [reply for reply in transcript.replies() if reply.tool_uses]
     if not acted:
         return ScorePart(points=FULL_POINTS, evidence="No tools were offered.")
     talked = sum(_only_talked(thread) for thread in transcript.threads if thread.tools)
-    calls = _count(sum(len(reply.tool_uses) for reply in acted), "tool call")
+    calls = words.count(sum(len(reply.tool_uses) for reply in acted), "tool call")
     rest = f"; {talked} more only talked where a tool was on offer" if talked else ""
     return ScorePart(
         points=round(FULL_POINTS * len(acted) / (len(acted) + talked), 1),
-        evidence=f"Made {calls} in {_count(len(acted), 'reply', 'replies')}{rest}.",
+        evidence=f"Made {calls} in {words.count(len(acted), 'reply', 'replies')}{rest}.",
     )
 
 
@@ -108,7 +109,7 @@ def efficiency(transcript: Transcript, diff: str = "") -> ScorePart:
     calls = sum(len(reply.tool_uses) for reply in transcript.replies())
     points = _FOR_NO_REPEATS * max(0, 1 - 2 * repeats.total() / max(calls, 1))
     points += _FOR_PACE * min(_PACE_ALLOWANCE * useful, replies - excess) / replies
-    evidence = [f"{useful} of {_count(replies, 'reply', 'replies')} brought something new"]
+    evidence = [f"{useful} of {words.count(replies, 'reply', 'replies')} brought something new"]
     if excess:
         evidence.append(f"{excess} went beyond what the task could need")
     if repeats:
@@ -125,7 +126,3 @@ def _need(thread: Thread, hunks: int) -> int:
     """From this trial alone, so that no score depends on which other trials ran."""
     requests = sum(turn.role == "user" for turn in thread.turns)
     return _NEED + _NEED_PER_REQUEST * requests + _NEED_PER_HUNK * hunks
-
-
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number} {one if number == 1 else many or one + 's'}"

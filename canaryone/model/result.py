@@ -4,9 +4,9 @@ from typing import Literal
 
 from canaryone.model.base import Record
 from canaryone.model.call import Stop
-from canaryone.model.fingerprint import Change
 from canaryone.model.outcomes import Interval, Rate, Verdict
 from canaryone.model.run import Blame, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
+from canaryone.model.snapshot import Change
 from canaryone.model.trial import Status
 
 VERSION = 1

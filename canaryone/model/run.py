@@ -3,8 +3,8 @@
 from typing import Literal
 
 from canaryone.model.base import Record
-from canaryone.model.fingerprint import Change
 from canaryone.model.outcomes import Cell, Figures, Interval, MetricName, Rate, Verdict
+from canaryone.model.snapshot import Change
 
 VERSION = 1
 

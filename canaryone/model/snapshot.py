@@ -1,14 +1,128 @@
-"""The committed results of one lane."""
+"""A lane's committed results, what they depended on, and how that differs between two runs."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from canaryone.model.base import Record
-from canaryone.model.fingerprint import Fingerprint
 from canaryone.model.outcomes import Cell, Outcome
-from canaryone.model.trial import RecordedTrial, outcome
+from canaryone.model.trial import RecordedTrial, Trial, outcome
+
+_SETTINGS = {"route": "route", "model": "model", "params": "params"}
+# These are seen in the traffic, so a run that made no call says nothing about them.
+_OBSERVED = {"served_models": "the model that answered", "served_by": "the host that answered"}
+_ACROSS_LANES = {"asked_models": "the model asked for", "agent": "the agent", "judge": "the judge"}
+
+
+class Fingerprint(Record):
+    """Everything that a cell's results depend on, as far as we can see it."""
+
+    route: str
+    model: str | None = None
+    params: dict[str, JsonValue] = {}
+    asked_models: list[str] = []
+    served_models: list[str] = []
+    served_by: list[str] = []
+    agent: str | None = None
+    """Its name and version."""
+    judge: str | None = None
+    """Its route, model and rubric version."""
+    task: dict[str, str] = {}
+    """A hash for each key of the task's definition."""
+    context: dict[str, str] = {}
+    """A hash for each context file, by its path from the config's folder."""
+    commit: str | None = None
+
+
+class Change(Record):
+    """One way in which cells differ from their fingerprints."""
+
+    kind: str
+    """file, task, route, model, params, asked_models, served_models, served_by, agent or judge."""
+    subject: str
+    """The file's path, or the task or lane."""
+    text: str
+    """A whole phrase, like `prompts/system.md changed`."""
+    tasks: list[str] = []
+    lanes: list[str] = []
+
+
+def without_port(address: str) -> str:
+    """A server that starts on a free port each time is still the same server."""
+    return re.sub(r"(://[^/]+):\d+(?=/|$)", r"\1", address)
+
+
+def with_traffic(planned: Fingerprint, trials: Sequence[Trial]) -> Fingerprint:
+    calls = [call for trial in trials for call in trial.calls if call.protocol]
+    reported = (model for trial in trials if not trial.calls for model in trial.spend.cold_tokens)
+    return planned.model_copy(
+        update={
+            "asked_models": _distinct(call.asked_model for call in calls),
+            "served_models": _distinct([*(call.served_model for call in calls), *reported]),
+            "served_by": _distinct(call.served_by for call in calls),
+        }
+    )
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return sorted(set(filter(None, names)))
+
+
+def changes_between(before: Mapping[Cell, Fingerprint], now: Mapping[Cell, Fingerprint]) -> list[Change]:
+    """Each difference once, with the tasks and lanes that it touches. Files come first."""
+    touched: dict[tuple[str, str, str], list[Cell]] = {}
+    for cell, fingerprint in now.items():
+        if cell in before:
+            for difference in _differences(cell, before[cell], fingerprint):
+                touched.setdefault(difference, []).append(cell)
+    changes = [
+        Change(
+            kind=kind,
+            subject=subject,
+            text=text,
+            tasks=list(dict.fromkeys(task for task, _ in cells)),
+            lanes=list(dict.fromkeys(lane for _, lane in cells)),
+        )
+        for (kind, subject, text), cells in touched.items()
+    ]
+    return sorted(changes, key=lambda change: change.kind != "file")
+
+
+def changed_keys(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+
+
+def _differences(cell: Cell, before: Fingerprint, now: Fingerprint) -> Iterator[tuple[str, str, str]]:
+    task, lane = cell
+    for path in changed_keys(before.context, now.context):
+        yield "file", path, f"{path} {_fate(path, before, now)}"
+    if keys := changed_keys(before.task, now.task):
+        yield "task", task, f"task {task}: {', '.join(keys)} changed"
+    for field, label in (_SETTINGS | _OBSERVED).items():
+        old, new = getattr(before, field), getattr(now, field)
+        if old != new and (field in _SETTINGS or (old and new)):
+            yield field, lane, f"lane {lane}: {label} went from {_shown(old)} to {_shown(new)}"
+    for field, label in _ACROSS_LANES.items():
+        old, new = getattr(before, field), getattr(now, field)
+        if old != new and (new or field == "judge"):
+            yield field, field, f"{label} went from {_shown(old)} to {_shown(new)}"
+
+
+def _fate(path: str, before: Fingerprint, now: Fingerprint) -> str:
+    if path not in before.context:
+        return "was added"
+    return "changed" if path in now.context else "was removed"
+
+
+def _shown(value: object) -> str:
+    if not value:
+        return "none"
+    if isinstance(value, dict):
+        return json.dumps(value, sort_keys=True)
+    return " and ".join(value) if isinstance(value, list) else str(value)
 
 
 class RecordedCell(Record):

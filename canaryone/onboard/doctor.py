@@ -2,11 +2,15 @@
 
 import asyncio
 import os
+import posixpath
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from canaryone import words
 from canaryone.agents import driver_for
@@ -15,10 +19,9 @@ from canaryone.config.lanes import Lane
 from canaryone.cost.meter import Meter
 from canaryone.errors import CanaryError, CannotRun, Exit
 from canaryone.model.snapshot import cells_of
-from canaryone.onboard.diagnosis import Diagnosis
 from canaryone.onboard.lanes import metered_lanes
-from canaryone.onboard.scan.findings import scan
-from canaryone.onboard.task_routing import check_routing
+from canaryone.onboard.scan.findings import FoundTest, Scan, scan
+from canaryone.paths import join
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
 from canaryone.plan.variables import child_variables
@@ -27,16 +30,32 @@ from canaryone.providers import routes
 from canaryone.providers.target import Target
 from canaryone.proxy.lane import LaneProxy
 from canaryone.proxy.traffic import TrafficLog
-from canaryone.store.snapshot_files import read_snapshots
+from canaryone.store.snapshots import read_snapshots
 from canaryone.suite import Suite, load
+from canaryone.tasks.task import Task
 from canaryone.trial.resources import check_worktrees
 from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.git import git
 
+STATE_STYLES = {"ok": ("✓", "green"), "warn": ("⚠", "yellow"), "fail": ("✗", "red")}
+"""The sign and colour of each state."""
+
 OLDEST_GIT = (2, 31)
 
 _TOOLS = {"node", "npm", "npx", "pnpm", "yarn", "bun", "bunx", "uv", "poetry", "pipenv"}
+
+_RUNNERS = {"pytest", "vitest", "jest", "mocha", "ava", "--test"}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The outcome of one check."""
+
+    area: str
+    state: Literal["ok", "warn", "fail"]
+    text: str
+    exit_code: Exit = Exit.OK
 
 
 def diagnose(config: Path | None, preflight: bool = True) -> Iterator[Diagnosis]:
@@ -167,3 +186,59 @@ async def check_lanes(suite: Suite, lanes: Mapping[str, Lane], keys: Keys) -> di
         async with TrafficLog(Path(scratch) / "traffic.jsonl", masker) as traffic:
             problems = await asyncio.gather(*(check(name, lane, traffic) for name, lane in lanes.items()))
     return dict(zip(lanes, problems, strict=True))
+
+
+def check_routing(suite: Suite, found: Scan) -> Iterator[Diagnosis]:
+    """Whether the calls of each `run` task's tests would reach the proxy, and any line that bypasses it."""
+    tasks = (task for task in suite.tasks.values() if task.run)
+    of_tasks = [each for task in tasks for each in _task_routing(task, _tests_run_by(task, found), found)]
+    yield from dict.fromkeys([*of_tasks, *_bypasses(found)])
+
+
+def check_tests(found: Scan) -> list[Diagnosis]:
+    """The same before there is a config, whose variables will be mapped for the user."""
+    routed = (Diagnosis("routing", "ok", test.route_words) for test in found.having("live"))
+    return [*dict.fromkeys(routed), *_bypasses(found)]
+
+
+def _bypasses(found: Scan) -> list[Diagnosis]:
+    return [Diagnosis("routing", "fail", str(bypass), Exit.USAGE) for bypass in found.bypasses]
+
+
+def _task_routing(task: Task, tests: list[FoundTest], found: Scan) -> Iterator[Diagnosis]:
+    calling = [test for test in tests if test.status in ("live", "bypass")]
+    if not calling:
+        cause = "no model call was found behind its command"
+        if mocked := [test for test in tests if test.status == "mocked"]:
+            cause = f"its test mocks the model ({found.evidence(mocked[0])})"
+        advice = f"Try it with `canaryone run --task {task.name} --runs 1`."
+        text = f"Task {task.name}: {cause}, and a trial with no call is an error. {advice}"
+        yield Diagnosis("routing", "warn", text)
+    for test in calling:
+        unmapped = {name: value for name, value in test.env.items() if name not in task.env}
+        if unmapped:
+            lines = " and ".join(f"`{name}: {value}`" for name, value in unmapped.items())
+            text = f"The app reads variables of its own. Add {lines} under `defaults.env`."
+            yield Diagnosis("routing", "fail", text, Exit.USAGE)
+        elif not test.bypass:
+            yield Diagnosis("routing", "ok", test.route_words)
+
+
+def _tests_run_by(task: Task, found: Scan) -> list[FoundTest]:
+    """The test files that a command names, or all of those in its folder if it names only a runner."""
+    try:
+        parts = shlex.split(task.run or "")
+    except ValueError:
+        return []
+    folder, named = found.folder, []
+    for previous, word in zip(["", *parts], parts, strict=False):
+        path = posixpath.normpath(join(folder, word.partition("::")[0]))
+        if previous.lstrip("(") == "cd":
+            folder = path
+        else:
+            named += [test for test in found.tests if f"{test.path}/".startswith(f"{path}/")]
+    if named or _RUNNERS.isdisjoint(parts):
+        return named
+    python = "pytest" in parts
+    inside = (test for test in found.tests if folder in ("", ".") or test.path.startswith(f"{folder}/"))
+    return [test for test in inside if test.path.endswith(".py") == python]

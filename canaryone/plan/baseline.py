@@ -9,13 +9,12 @@ from pathlib import Path
 from canaryone.config import yaml_tree
 from canaryone.config.lanes import Lane
 from canaryone.errors import UsageError
-from canaryone.model.fingerprint import changed_keys
 from canaryone.model.outcomes import Cell
-from canaryone.model.snapshot import RecordedCell, cells_of
+from canaryone.model.snapshot import RecordedCell, cells_of, changed_keys
 from canaryone.plan.fingerprint import judge_identity
 from canaryone.plan.plan import Baseline, Recorded
 from canaryone.plan.selection import Options, matching
-from canaryone.store.snapshot_files import read_snapshots, read_snapshots_at
+from canaryone.store.snapshots import read_snapshots, read_snapshots_at
 from canaryone.suite import Suite, from_document
 from canaryone.tasks.task import Task
 from canaryone.words import cell_list

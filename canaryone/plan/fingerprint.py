@@ -7,9 +7,9 @@ from pydantic import JsonValue
 
 from canaryone.agents import driver_for
 from canaryone.config.lanes import Lane
-from canaryone.judge import RUBRIC_VERSION
-from canaryone.model.fingerprint import Fingerprint
+from canaryone.judge.prompt import RUBRIC_VERSION
 from canaryone.model.outcomes import Cell
+from canaryone.model.snapshot import Fingerprint
 from canaryone.plan.plan import Plan
 from canaryone.plan.selection import Options
 from canaryone.providers import routes

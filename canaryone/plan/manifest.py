@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from canaryone.config.lanes import Lane
-from canaryone.model.fingerprint import without_port
 from canaryone.model.run import LaneInfo, Manifest, TaskInfo
+from canaryone.model.snapshot import without_port
 from canaryone.plan.fingerprint import digest
 from canaryone.plan.plan import Plan
 from canaryone.providers import routes

@@ -8,9 +8,8 @@ from pathlib import Path
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
 from canaryone.gate import Policy
-from canaryone.model.fingerprint import Fingerprint
 from canaryone.model.outcomes import Cell
-from canaryone.model.snapshot import RecordedCell
+from canaryone.model.snapshot import Fingerprint, RecordedCell
 from canaryone.plan.selection import Options
 from canaryone.suite import GateSettings, Suite
 from canaryone.tasks.task import Task

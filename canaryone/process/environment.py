@@ -1,32 +1,94 @@
 """Where a trial runs its commands. It is the only way in which a trial starts a process."""
 
 import asyncio
+import errno
+import os
+import selectors
+import subprocess
+import tempfile
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from canaryone.process.child import Child
+from canaryone.process import tree
+from canaryone.process.cancellation import in_thread, in_thread_uncancelled
+from canaryone.process.output import BoundedOutput, ProcessResult
+
+_READ_BYTES = 1 << 16
+_OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_DRAIN_S = 0.25
 
 
-@dataclass(frozen=True)
-class ProcessResult:
-    returncode: int | None
-    """None after a timeout; negative if a signal ended it."""
-    timed_out: bool
-    stdout: bytes
-    stderr: bytes
-    seconds: float
+class RunningCommand:
+    """A command and all that it starts. Threads serve it, so a flood of output never reaches the loop."""
 
+    def __init__(self) -> None:
+        self.stdout, self.stderr = BoundedOutput(), BoundedOutput()
+        self.exited: asyncio.Future[int] = asyncio.Future()
+        self._mark = tree.new_mark()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stop_reading_at = float("inf")
 
-def how_it_ended(ended: ProcessResult) -> str:
-    if ended.returncode is None:
-        return f"timed out after {ended.seconds:.3g} s"
-    return (
-        f"was killed by signal {-ended.returncode}" if ended.returncode < 0 else f"exited {ended.returncode}"
-    )
+    def _start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
+        # From a file, input cannot block us on a child that never reads it.
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin)
+            source.seek(0)
+            try:
+                self._process = subprocess.Popen(
+                    tree.marked(words, self._mark),
+                    cwd=cwd,
+                    env=env,
+                    bufsize=0,
+                    stdin=source,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                # As an exit code, the machine's trouble would count against the agent.
+                if getattr(error, "errno", None) in _OUT_OF_RESOURCES:
+                    raise
+                self.stderr.add(f"Cannot start {words[0]}: {error}\n".encode(errors="replace"))
+                return
+        self._reader = threading.Thread(target=self._read, args=(self._process,), daemon=True)
+        self._reader.start()
+
+    def _wait(self) -> int:
+        return self._process.wait() if self._process else 126
+
+    def _end(self) -> None:
+        if self._process:
+            tree.end_command(self._mark, self._process.pid)
+            # The pipes close with the tree, unless one was handed to a process that is not ours.
+            self._stop_reading_at = time.monotonic() + _DRAIN_S
+            self._reader.join()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_DRAIN_S)
+
+    def _read(self, process: "subprocess.Popen[bytes]") -> None:
+        pipes = {
+            pipe: into
+            for pipe, into in ((process.stdout, self.stdout), (process.stderr, self.stderr))
+            if pipe
+        }
+        with selectors.DefaultSelector() as selector:
+            for pipe, capture in pipes.items():
+                selector.register(pipe, selectors.EVENT_READ, capture)
+            overdue = False
+            while selector.get_map() and not overdue:
+                overdue = time.monotonic() > self._stop_reading_at
+                for key, _ in selector.select(_DRAIN_S):
+                    if data := os.read(key.fd, _READ_BYTES):
+                        key.data.add(data)
+                    else:
+                        selector.unregister(key.fileobj)
+        for pipe in pipes:
+            pipe.close()
 
 
 @dataclass(frozen=True)
@@ -50,11 +112,15 @@ class Environment:
     @asynccontextmanager
     async def start(
         self, command: str | list[str], stdin: bytes = b"", merged: bool = True
-    ) -> AsyncIterator[Child]:
+    ) -> AsyncIterator[RunningCommand]:
         """Start a shell line or a program. On leaving, however that happens, its whole tree is dead."""
-        child = Child()
-        async with child.running(command, self.cwd, self.variables, stdin, merged):
+        child, words = RunningCommand(), ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        try:
+            await in_thread_uncancelled(child._start, words, self.cwd, self.variables, stdin, merged)
+            child.exited = in_thread(child._wait)
             yield child
+        finally:
+            await in_thread_uncancelled(child._end)
 
     async def run(
         self,

@@ -1,4 +1,4 @@
-"""The providers' catalogs: fetched, kept for a day, and searched. Everything here blocks."""
+"""The providers' catalogs and published prices: fetched, kept for a day, and searched. Everything blocks."""
 
 import contextlib
 import hashlib
@@ -16,15 +16,15 @@ import platformdirs
 
 from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
+from canaryone.cost.billing import Tariff
 from canaryone.disk import write_atomically
 from canaryone.errors import CannotRun
+from canaryone.model.usage import Price
 from canaryone.providers.faults import cause_of, explain
 from canaryone.providers.listing import Offer, read_hosts, read_models
 from canaryone.providers.routes import provider_of
-from canaryone.providers.surroundings import targets_in_use
-from canaryone.providers.table import PINNING, PROVIDERS
-from canaryone.providers.target import Target
-from canaryone.providers.tariff import published
+from canaryone.providers.table import PINNING, PROVIDERS, Provider
+from canaryone.providers.target import Target, targets_in_use
 from canaryone.wire.codec import decode_reply
 from canaryone.wire.protocols import CHAT
 
@@ -167,3 +167,35 @@ def _distance(offer: Offer) -> tuple[int, str]:
 
 def _blended(offer: Offer) -> float:
     return 3 * offer.price.input + offer.price.output if offer.price else 0
+
+
+def published(provider: Provider, model: str) -> Tariff | None:
+    """Today's price in genai-prices. Blocks for most of a second the first time."""
+    if not provider.price_table:
+        return None
+    import genai_prices
+
+    # Gemini takes a model's name with or without this.
+    model = model.removeprefix("models/")
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider.price_table)
+    except LookupError:
+        return None
+    rates = {name: vars(found.model_price).get(f"{name}_mtok") for name in Price.model_fields}
+    if rates["input"] is None:
+        return None
+    starts = sorted({tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())})
+    return Tariff(
+        _price_from(rates, 0), "genai-prices", tuple((start, _price_from(rates, start)) for start in starts)
+    )
+
+
+def _price_from(rates: dict[str, Any], start: int) -> Price:
+    def at_start(rate: Any) -> float:
+        reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
+        return float(reached[-1] if reached else getattr(rate, "base", rate))
+
+    # Embedding models have no output price.
+    return Price.model_validate(
+        {"output": 0} | {name: at_start(rate) for name, rate in rates.items() if rate is not None}
+    )

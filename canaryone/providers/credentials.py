@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+from canaryone.config.keys import Keys
+from canaryone.config.lanes import Lane
 from canaryone.config.validation import suggestion
 from canaryone.errors import CannotRun, UsageError
 from canaryone.providers.catalog import fetch
+from canaryone.providers.routes import check_routes, located_lanes
 from canaryone.providers.table import PROVIDERS
 from canaryone.providers.target import Target
+from canaryone.suite import find, load
 
 _SHOWN = 4
 _SHORTEST_SHOWN = 20
@@ -47,3 +52,17 @@ def _problem(target: Target) -> str | None:
     except CannotRun as error:
         return str(error)
     return None
+
+
+def nearby_keys(config: Path | None) -> Keys:
+    path = config or find(Path.cwd())
+    return Keys.load(path.parent if path else Path.cwd())
+
+
+def nearby_lanes(config: Path | None) -> list[Lane]:
+    """The config's lanes and judge, if there is a config."""
+    if not config and not find(Path.cwd()):
+        return []
+    suite = load(config)
+    check_routes(suite)
+    return list(located_lanes(suite).values())

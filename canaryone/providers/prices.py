@@ -16,10 +16,10 @@ from canaryone.errors import CanaryError
 from canaryone.model.call import Call
 from canaryone.model.usage import Price
 from canaryone.providers import catalog
+from canaryone.providers.catalog import published
 from canaryone.providers.routes import provider_of
 from canaryone.providers.table import PROVIDERS
 from canaryone.providers.target import Target
-from canaryone.providers.tariff import published
 
 _PERIOD_S = 1800
 """Some providers charge less at night, so a price is looked up again each half hour."""

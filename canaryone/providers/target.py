@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -10,7 +11,7 @@ from canaryone import __version__
 from canaryone.config.keys import Key, Keys
 from canaryone.config.lanes import Lane
 from canaryone.errors import CannotRun
-from canaryone.providers.routes import describe, provider_of
+from canaryone.providers.routes import configured, describe, provider_of
 from canaryone.providers.table import ANY_SERVER, Provider
 from canaryone.wire.protocols import CHAT, CONVERSE, MESSAGES, PROTOCOLS, RESPONSES, ProtocolName
 
@@ -139,3 +140,13 @@ def _region(keys: Keys) -> str:
     if region and not re.fullmatch(r"[a-z0-9-]+", region.value):
         raise CannotRun(f"{region.variable} in {region.source} is not a region. Write it like us-east-1.")
     return region.value if region else "us-east-1"
+
+
+def targets_in_use(keys: Keys, lanes: Iterable[Lane]) -> list[Target]:
+    """The lanes, then every other provider that has a key."""
+    targets = [Target.of(lane, keys) for lane in lanes]
+    covered = {target.provider.route for target in targets}
+    # A key that a lane sends to a server of its own may be meant for that server alone.
+    taken = {target.variable for target in targets}
+    others = (Target.of(Lane(route=route), keys) for route in configured(keys) if route not in covered)
+    return targets + [target for target in others if target.variable not in taken]

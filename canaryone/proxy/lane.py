@@ -1,4 +1,4 @@
-"""One lane's proxy, as the runner uses it."""
+"""One lane's proxy, as a run uses it, and the check that it works before any trial starts."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -11,13 +11,14 @@ from canaryone.config.keys import Keys, Masker
 from canaryone.config.lanes import Lane
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
+from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.target import Target
 from canaryone.proxy.model_call import ModelCall
-from canaryone.proxy.preflight import preflight
 from canaryone.proxy.server import Access, LaneServer
 from canaryone.proxy.traffic import TrafficLog, TrialScope
-from canaryone.proxy.upstream import Upstream, new_session
-from canaryone.wire.model import Json, Reply
+from canaryone.proxy.upstream import NETWORK_ERRORS, Outbound, Upstream, network_failure, new_session
+from canaryone.wire.codec import decode_reply
+from canaryone.wire.model import HUNG_UP, Json, Reply
 from canaryone.wire.protocols import CHAT, MESSAGES, ProtocolName
 
 # Where the app's other calls would have gone without canaryone.
@@ -25,6 +26,10 @@ _VENDORS: dict[ProtocolName, tuple[str, str]] = {
     CHAT: ("direct:openai", "OPENAI_BASE_URL"),
     MESSAGES: ("direct:anthropic", "ANTHROPIC_BASE_URL"),
 }
+
+PREFLIGHT_LIMIT_S = 5.0
+# Some hosts reject a cap under 16, and reasoning models can fail on a small one.
+_PROBE = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 128, "stream": True}
 
 
 class LaneProxy:
@@ -79,7 +84,7 @@ class LaneProxy:
 
     async def preflight(self, meter: Meter) -> str | None:
         """The problem, with its cause and the next step. A rule file was checked on entry."""
-        return None if self.lane.simulated else await preflight(self._upstream, self._scope(meter))
+        return None if self.lane.simulated else await _preflight(self._upstream, self._scope(meter))
 
     def _scope(self, meter: Meter) -> TrialScope:
         return TrialScope(meter, self._masker, self._traffic)
@@ -107,3 +112,66 @@ class LaneProxy:
             if target.key and not self.lane.simulated and target.provider is not own.provider:
                 vendors[style] = target
         return vendors
+
+
+async def _preflight(upstream: Upstream, scope: TrialScope) -> str | None:
+    """Find a bad key, an empty account, a wrong model or a dead host. Raises BudgetSpent."""
+    problem = await (_probe(upstream, scope) if upstream.target.lane.model else _check_listing(upstream))
+    return problem and scope.masker.text(problem)
+
+
+async def _probe(upstream: Upstream, scope: TrialScope) -> str | None:
+    upstream_call, meter = ModelCall(upstream, scope, None, CHAT, orjson.dumps(_PROBE)), scope.meter
+    async with asyncio.TaskGroup() as group:
+        task = group.create_task(upstream_call.run())
+        # Waiting for another lane's probe to free the budget is not this provider's delay.
+        while not task.done() and not upstream_call.call.attempts:
+            await asyncio.wait([task], timeout=0.05)
+        alive = group.create_task(_lists_models(upstream))
+        await asyncio.wait([task], timeout=PREFLIGHT_LIMIT_S)
+        busy = alive.done() and alive.result()
+        alive.cancel()
+        cut_short = not task.done()
+        upstream_call.abandon(0)
+    call = upstream_call.call
+    if call.fault == "budget":
+        raise BudgetSpent(meter.refused)
+    if cut_short and upstream_call.reply.error and upstream_call.reply.error.code == HUNG_UP:
+        if call.status or busy:
+            return None
+        silent = explain(upstream.target, "host", f"nothing came in {PREFLIGHT_LIMIT_S:g} s")
+        return f"{silent} If it is only slow to start, pass --no-preflight."
+    asked_to_wait = cut_short and call.status == 429 and call.attempts == 1
+    model_stumbled = call.fault == "request" and call.status == 200
+    if not call.fault or asked_to_wait or model_stumbled or ran_out_of_output(call.error or ""):
+        return None
+    return call.error if call.fault == "proxy" else explain(upstream.target, call.fault, call.error or "")
+
+
+async def _lists_models(upstream: Upstream) -> bool:
+    """A server that is loading its model, or serving another lane, is slow to answer a call but not this."""
+    await asyncio.sleep(PREFLIGHT_LIMIT_S / 5)
+    return await upstream.json(_listing(upstream.target)) is not None
+
+
+def _listing(target: Target) -> Outbound:
+    # llama-server gives each connection one of its few threads, so an idle one would starve other lanes.
+    return Outbound(target.key_check_url, target.headers() | {"connection": "close"}, method="GET")
+
+
+async def _check_listing(upstream: Upstream) -> str | None:
+    """With no model to call, a listing shows whether the host is up and takes the key."""
+    target = upstream.target
+    try:
+        status, body = await upstream.fetch(_listing(target))
+    except NETWORK_ERRORS as error:
+        return explain(target, "host", network_failure(error).message)
+    failure = decode_reply(CHAT, body, status).error if status >= 400 else None
+    # Not every server has a listing, and a key may be allowed to call models but not to list them.
+    if (
+        failure
+        and "scope" not in failure.message
+        and (cause := cause_of(failure, status)) in ("key", "credit")
+    ):
+        return explain(target, cause, failure.message[:500])
+    return None

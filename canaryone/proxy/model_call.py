@@ -8,8 +8,7 @@ import orjson
 
 from canaryone.errors import CannotRun
 from canaryone.model.usage import Usage
-from canaryone.providers.fields import RequestFields
-from canaryone.providers.quirks import mend_history, pin_host
+from canaryone.providers.quirks import RequestFields, mend_history, pin_host
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.reading import ReadState
 from canaryone.proxy.relay import Relay

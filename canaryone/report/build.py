@@ -83,7 +83,6 @@ def _interrupted(manifest: Manifest, trials: Sequence[Trial]) -> Conclusion:
 
 def _trial_result(trial: Trial) -> TrialResult:
     replies = [call for call in trial.calls if call.protocol] or trial.calls
-    spend = trial.spend
     return TrialResult(
         id=trial.id,
         task=trial.task,
@@ -91,14 +90,10 @@ def _trial_result(trial: Trial) -> TrialResult:
         status=trial.status,
         reason=trial.reason,
         calls=len(trial.calls),
-        cost_usd=spend.cost_usd,
+        **trial.spend.model_dump(include=set(TrialResult.model_fields)),
         judge=trial.judge,
         ttft_ms=next((call.ttft_ms for call in replies if call.ttft_ms is not None), None),
         stop=replies[-1].stop if replies else None,
-        input_tokens=spend.input_tokens,
-        cache_read_tokens=spend.cache_read_tokens,
-        cache_write_tokens=spend.cache_write_tokens,
-        output_tokens=spend.output_tokens,
         duration_s=trial.duration_s,
         estimated=any(call.estimated for call in trial.calls),
         narrated=trial.score is not None and trial.score.narrated,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from canaryone import words
 from canaryone.model.result import LaneResult, Result, Tally
 from canaryone.model.trial import WARN_BELOW
-from canaryone.report.traffic import tally
+from canaryone.report.summaries import tally
 
 LONGEST_QUOTE = 240
 

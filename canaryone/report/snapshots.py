@@ -11,7 +11,7 @@ from canaryone.model.outcomes import Cell, Figures
 from canaryone.model.run import HistoryPoint
 from canaryone.model.snapshot import RecordedCell
 from canaryone.report.tables import Column, Row, Table
-from canaryone.store.difference import CellChange, CellDifference
+from canaryone.store.history import CellChange, CellDifference
 
 _BADGE_COLOURS = ((0.9, "brightgreen"), (0.75, "yellow"), (0.5, "orange"), (0, "red"))
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from canaryone.model.fingerprint import changed_keys
 from canaryone.model.outcomes import Cell
-from canaryone.model.snapshot import cells_of
+from canaryone.model.snapshot import cells_of, changed_keys
 from canaryone.plan.baseline import parents, suite_at
 from canaryone.plan.fingerprint import lane_fingerprint, task_hashes
 from canaryone.plan.plan import Plan
 from canaryone.plan.planner import with_suite
-from canaryone.store.snapshot_files import read_snapshots_at, snapshot_path
+from canaryone.store.snapshots import read_snapshots_at, snapshot_path
 from canaryone.suite import Suite
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.context import context_hash, context_hashes

@@ -16,8 +16,9 @@ from canaryone.model.trial import CountedTrials, Halt
 from canaryone.plan.plan import Plan
 from canaryone.plan.planner import with_overlay
 from canaryone.run.baseline_checkout import BaselineCheckout, Unrecoverable, baseline_checkout
+from canaryone.run.observer import Observer
 from canaryone.run.requests import FixedRequests, lane_scale
-from canaryone.run.scheduler import Observer, Scheduler
+from canaryone.run.scheduler import Scheduler
 from canaryone.store.run_folder import RunFolder
 from canaryone.trial.executor import TrialExecutor
 from canaryone.trial.resources import open_resources, worktrees_for

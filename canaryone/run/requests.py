@@ -19,6 +19,7 @@ class FixedRequests:
     async def wanted(
         self, counted: CountedTrials, given_up: Collection[Cell]
     ) -> Mapping[Cell, Sequence[int]]:
+        """The indexes of the trials that cells need, as far as is known. Finished ones may be among them."""
         return self.places
 
     def unfinished(self, counted: CountedTrials) -> list[Cell]:
@@ -46,6 +47,9 @@ class GateRequests:
 
     def unfinished(self, counted: CountedTrials) -> list[Cell]:
         return list(self._more(counted.runs))
+
+
+TrialRequests = FixedRequests | GateRequests
 
 
 def scales_for(plan: Plan, cells: Sequence[Cell]) -> Scales:

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from canaryone.disk import write_atomically
 from canaryone.errors import UsageError
-from canaryone.model.fingerprint import changed_keys
 from canaryone.model.run import Manifest
+from canaryone.model.snapshot import changed_keys
 from canaryone.plan.plan import Plan
 from canaryone.store.run_folder import RunFolder, state_folder, stored_runs
 from canaryone.suite import Suite

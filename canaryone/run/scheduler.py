@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Sequence
 
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CountedTrials, Halt, Trial
+from canaryone.run.observer import Observer
+from canaryone.run.requests import TrialRequests
+from canaryone.trial.executor import TrialExecutor
 
 # A cell may have this many more errors than results.
 _SPARE_ERRORS = 4
@@ -15,25 +17,6 @@ _STREAK_BEFORE_ANY_RESULT = 4
 _STREAK = 25
 _PROVIDER_FAULTS = {"key", "credit", "model", "host", "provider"}
 _LASTING_FAULTS = {"key", "credit"}
-
-
-class Observer:
-    """Called on the event loop, so every method must return at once. This one shows nothing."""
-
-    def stage(self, text: str) -> None:
-        """The run has moved on to something else, such as preflight."""
-
-    def wanted(self, trials: dict[Cell, int]) -> None:
-        """These cells now need this many trials in all."""
-
-    def started(self, cell: Cell) -> None:
-        """A trial has begun."""
-
-    def ended(self, trial: Trial) -> None:
-        """A trial has ended; the judge may still be reading it."""
-
-    def restored(self, trials: list[Trial]) -> None:
-        """These trials come from the run that is being resumed, or from shards."""
 
 
 class ErrorLimit:
@@ -71,27 +54,14 @@ TrialPosition = tuple[Cell, int]
 """A cell, and the index of one of its trials."""
 
 
-class TrialRequests(Protocol):
-    async def wanted(
-        self, counted: CountedTrials, given_up: Collection[Cell]
-    ) -> Mapping[Cell, Sequence[int]]:
-        """The indexes of the trials that cells need, as far as is known. Finished ones may be among them."""
-
-
-class Executor(Protocol):
-    def out_of_budget(self, cell: Cell) -> str | None:
-        """Why no further trial of this cell can be paid for."""
-
-    async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
-        """Run and store a trial. A Halt says that another one would go the same way."""
-
-    async def judge(self, trial: Trial) -> Trial:
-        """Score and store it, if there is a judge."""
-
-
 class Scheduler:
     def __init__(
-        self, executor: Executor, demand: TrialRequests, counted: CountedTrials, jobs: int, observer: Observer
+        self,
+        executor: TrialExecutor,
+        demand: TrialRequests,
+        counted: CountedTrials,
+        jobs: int,
+        observer: Observer,
     ) -> None:
         self.halted: dict[Cell, Halt] = {}
         self._executor = executor

@@ -18,13 +18,14 @@ from canaryone.plan.plan import Plan
 from canaryone.proxy.traffic import logged_calls
 from canaryone.report.build import build_result, write_report
 from canaryone.run.blame import blame
+from canaryone.run.observer import Observer
 from canaryone.run.requests import FixedRequests, GateRequests, scales_for
 from canaryone.run.resume import adopt, find_shards, holding, printed_to, run_to_resume
-from canaryone.run.scheduler import Observer, Scheduler
+from canaryone.run.scheduler import Scheduler
 from canaryone.store.database import Database
 from canaryone.store.history import history
 from canaryone.store.run_folder import RunFolder
-from canaryone.store.snapshot_files import update_snapshots
+from canaryone.store.snapshots import update_snapshots
 from canaryone.trial.attempt import passes_untouched
 from canaryone.trial.executor import TrialExecutor
 from canaryone.trial.resources import RunResources, open_resources, worktrees_for

@@ -11,7 +11,8 @@ from canaryone.agents.driver import AgentInput, AgentReport
 from canaryone.config.keys import Keys
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
-from canaryone.process.environment import Environment, ProcessResult
+from canaryone.process.environment import Environment
+from canaryone.process.output import ProcessResult
 from canaryone.tasks.missing_program import require_started
 from canaryone.wire.model import Json, Reply
 

@@ -7,7 +7,7 @@ first would be a false regression, and leaving out the second would raise the pa
 import re
 
 from canaryone.errors import SetupFailed
-from canaryone.process.environment import ProcessResult
+from canaryone.process.output import ProcessResult
 
 _LAST_BYTES = 4000
 _SHELL = r": ['‘]?([^\s:'’]+)['’]?: (?:(?:command )?not found|No such file or directory|Permission denied)$"

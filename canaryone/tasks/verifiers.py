@@ -13,8 +13,8 @@ from canaryone.config.keys import Masker
 from canaryone.model.base import Section
 from canaryone.model.trial import CheckResult
 from canaryone.process.cancellation import in_thread_uncancelled
-from canaryone.process.child import excerpt
-from canaryone.process.environment import Environment, how_it_ended
+from canaryone.process.environment import Environment
+from canaryone.process.output import excerpt, how_it_ended
 from canaryone.tasks import regex_search
 from canaryone.tasks.kinds import Output
 from canaryone.tasks.missing_program import require_started

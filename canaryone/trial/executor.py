@@ -8,8 +8,8 @@ from typing import Any
 
 from canaryone.config.keys import Masker
 from canaryone.errors import BudgetSpent
-from canaryone.judge import Unjudged, grade
-from canaryone.judge.briefing import JudgeInput
+from canaryone.judge.grading import Unjudged, grade
+from canaryone.judge.prompt import JudgeInput
 from canaryone.judge.transcript import build_transcript
 from canaryone.model.outcomes import Cell
 from canaryone.model.transcript import Transcript
@@ -31,10 +31,12 @@ class TrialExecutor:
         self.judge_ran_out_of_budget = False
 
     def out_of_budget(self, cell: Cell) -> str | None:
+        """Why no further trial of this cell can be paid for."""
         spent = (budget for budget in self._resources.budgets.covering(cell.task) if budget.exhausted)
         return next((str(budget.stop()) for budget in spent), None)
 
     async def run(self, cell: Cell, index: int, attempt: int) -> tuple[Trial, Halt | None]:
+        """Run and store a trial. A Halt says that another one would go the same way."""
         running = Attempt(self._resources, cell, index, attempt)
         try:
             trial, halt = await running.run()
@@ -79,11 +81,7 @@ class TrialExecutor:
         files = self._resources.run.files(trial.id)
         files.folder.mkdir(parents=True, exist_ok=True)
         transcript = build_transcript(exchanges).model_dump_json().encode() if trial.calls else b""
-        contents = {
-            files.output: output.printed,
-            files.diff: output.diff,
-            files.transcript: transcript,
-        }
+        contents = {files.output: output.printed, files.diff: output.diff, files.transcript: transcript}
         for path, content in contents.items():
             if content:
                 path.write_bytes(masker.data(content))

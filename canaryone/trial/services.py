@@ -12,8 +12,8 @@ from pathlib import Path
 from canaryone.config.keys import Masker
 from canaryone.errors import SetupFailed
 from canaryone.process.cancellation import in_thread_uncancelled, uncancelled
-from canaryone.process.child import Child, excerpt
-from canaryone.process.environment import Environment, how_it_ended
+from canaryone.process.environment import Environment, RunningCommand
+from canaryone.process.output import excerpt, how_it_ended
 from canaryone.suite import Service
 
 STOP_TIMEOUT_S = 30
@@ -64,7 +64,7 @@ class _Server:
     remarks: bytes = b""
     """What `ready` and `stop` had to say, for the end of the log."""
     stopped: bool = False
-    child: Child | None = None
+    child: RunningCommand | None = None
 
     @asynccontextmanager
     async def serving(self, log: Path) -> AsyncIterator[None]:
@@ -82,7 +82,7 @@ class _Server:
                 + excerpt(self._output(), 1000)
             )
 
-    async def _until_ready(self, child: Child) -> str | None:
+    async def _until_ready(self, child: RunningCommand) -> str | None:
         deadline, pause = time.monotonic() + self.service.timeout, 0.01
         while (left := deadline - time.monotonic()) > 0:
             if await self._is_ready(left):

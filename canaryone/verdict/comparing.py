@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from canaryone import words
 from canaryone.cost.scale import Scales
 from canaryone.gate import Decision, Finding, detectable_drops, figures
-from canaryone.model.fingerprint import Change, changes_between, with_traffic
 from canaryone.model.outcomes import Cell, Outcome
 from canaryone.model.run import Comparison
+from canaryone.model.snapshot import Change, changes_between, with_traffic
 from canaryone.model.trial import CountedTrials, Trial
 from canaryone.plan.plan import Plan
 

@@ -9,10 +9,9 @@ from canaryone.cost.scale import Scales
 from canaryone.cost.spend import billed_usd
 from canaryone.errors import Exit
 from canaryone.gate import decide
-from canaryone.model.fingerprint import with_traffic
 from canaryone.model.outcomes import Cell
 from canaryone.model.run import Conclusion
-from canaryone.model.snapshot import RecordedCell
+from canaryone.model.snapshot import RecordedCell, with_traffic
 from canaryone.model.trial import CountedTrials, Halt, Trial
 from canaryone.plan.estimate import Share
 from canaryone.plan.plan import Plan

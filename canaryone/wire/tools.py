@@ -4,11 +4,13 @@ import re
 from hashlib import sha256
 from typing import Any
 
-from canaryone.wire.model import Json, Tool, ToolCall
+from canaryone.wire.model import Json, Request, Tool, ToolCall
 from canaryone.wire.values import dig, maybe, need, parse_object, shallow, to_text
 
 _PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _DEFAULT_NAMESPACE = "functions"
+
+_SUFFIX = re.compile(r"__c1_[0-9a-f]{8}$")
 
 
 def portable(name: str) -> str:
@@ -66,3 +68,15 @@ def arguments_object(call: ToolCall) -> Json:
 
 def object_schema(tool: Tool) -> Json:
     return tool.parameters if "type" in tool.parameters else {"type": "object", **tool.parameters}
+
+
+def unique_id(call_id: str, request: Request) -> str:
+    """Some hosts number tool calls from 0 on every turn, and Claude Code discards an id that it has seen."""
+    parts = (part for message in request.messages for part in message.parts)
+    used = any(isinstance(part, ToolCall) and part.id == call_id for part in parts)
+    return f"{call_id}__c1_{request.id[-8:]}" if used else call_id
+
+
+def original_id(call_id: Any) -> str:
+    """The id as the provider gave it, which some models' templates depend on."""
+    return _SUFFIX.sub("", need(call_id, str))

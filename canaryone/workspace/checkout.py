@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from canaryone import paths
 from canaryone.errors import CannotRun, UsageError
-from canaryone.workspace import paths
 from canaryone.workspace.git import GitFailed, fields, git
 
 SUBMODULE = 0o160000

@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
+from canaryone import paths
 from canaryone.suite import Suite
 from canaryone.tasks.kinds import KINDS
 from canaryone.tasks.task import Task
-from canaryone.workspace import paths
 from canaryone.workspace.git import GitFailed, git
 from canaryone.workspace.layout import Layout
 

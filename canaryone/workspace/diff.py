@@ -12,8 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from canaryone import disk
-from canaryone.workspace import paths
+from canaryone import disk, paths
 from canaryone.workspace.git import GitFailed, fields, git
 from canaryone.workspace.repository import Repository
 from canaryone.workspace.sources import git_mode

@@ -5,8 +5,8 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
+from canaryone import paths
 from canaryone.errors import SetupFailed
-from canaryone.workspace import paths
 from canaryone.workspace.git import clean_variables
 from canaryone.workspace.savepoint import Savepoint
 

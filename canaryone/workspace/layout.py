@@ -3,10 +3,9 @@
 import os
 from functools import cached_property
 
-from canaryone import disk
+from canaryone import disk, paths
 from canaryone.config.yaml_tree import Location
 from canaryone.suite import Suite
-from canaryone.workspace import paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout
 from canaryone.workspace.git import fields, git
 

@@ -17,8 +17,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from canaryone import disk
-from canaryone.workspace import paths
+from canaryone import disk, paths
 from canaryone.workspace.watch import FileWatch
 
 Stamp = tuple[int, int]

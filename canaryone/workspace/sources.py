@@ -4,7 +4,9 @@ Git is only asked which files there are. `git add` would apply the user's filter
 and write to their object store.
 """
 
+import configparser
 import hashlib
+import io
 import os
 import re
 import stat
@@ -12,13 +14,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from canaryone import disk
+from canaryone import disk, paths
 from canaryone.config.keys import MASK, Masker
 from canaryone.errors import UsageError
-from canaryone.workspace import paths
 from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
 from canaryone.workspace.git import fields, git
-from canaryone.workspace.submodules import is_expected, missing_submodule
 
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
@@ -136,7 +136,9 @@ class SourceFiles:
                 continue
             if (self._checkout.root / path / ".git").exists():
                 tree |= self._commit(self._submodule(path, entry.oid), path, entry.oid, entry.oid)
-            elif is_expected(checkout.read(sha, Path(".gitmodules")) or b"", path.removeprefix(f"{folder}/")):
+            elif submodule_is_expected(
+                checkout.read(sha, Path(".gitmodules")) or b"", path.removeprefix(f"{folder}/")
+            ):
                 raise missing_submodule(path)
         return tree
 
@@ -170,3 +172,25 @@ class SourceFiles:
 
 def git_mode(mode: int) -> int:
     return LINK if stat.S_ISLNK(mode) else EXECUTABLE if mode & stat.S_IXUSR else PLAIN
+
+
+def submodule_is_expected(gitmodules: bytes, path: str) -> bool:
+    """Whether `git submodule update --init` would check `path` out. If not, no clone has its files."""
+    # GitPython takes a tenth of a second to import, which only a missing submodule makes worth paying.
+    from git import GitConfigParser
+
+    source = io.BytesIO(gitmodules)
+    source.name = ".gitmodules"
+    config = GitConfigParser(source, merge_includes=False)
+    try:
+        modules = [dict(config.items(section)) for section in config.sections()]
+    except (configparser.Error, UnicodeDecodeError):
+        return True
+    return any(module.get("path") == path and module.get("update") != "none" for module in modules)
+
+
+def missing_submodule(path: str) -> UsageError:
+    return UsageError(
+        f"Submodule {path} is not checked out. Run `git submodule update --init --recursive`, "
+        "or check out with `submodules: recursive`."
+    )

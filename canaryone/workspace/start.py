@@ -2,22 +2,32 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from canaryone import disk
+from canaryone import disk, paths
 from canaryone.config.keys import Masker
 from canaryone.errors import UsageError
 from canaryone.tasks.task import Task
-from canaryone.workspace import installed, paths
 from canaryone.workspace.context import ContextFiles
 from canaryone.workspace.layout import Layout
-from canaryone.workspace.sources import LINK, PLAIN, SourceFile, SourceFiles, Tree
-from canaryone.workspace.submodules import is_expected, missing_submodule
+from canaryone.workspace.sources import (
+    LINK,
+    PLAIN,
+    SourceFile,
+    SourceFiles,
+    Tree,
+    missing_submodule,
+    submodule_is_expected,
+)
 
 Files = dict[str, disk.File]
 TreeEdits = dict[str, SourceFile | None]
+
+_NODE = re.compile(r"(?<![\w.-])(?:node|node_modules|npm|npx|pnpm|yarn|bunx?|tsx|ts-node)(?![\w.-])")
+_BIN = re.compile(r"(?<![\w./-])([\w./-]+)/bin/")
 
 
 @dataclass(frozen=True)
@@ -116,7 +126,7 @@ class StartCommits:
         tracked = self._layout.today.paths
         for folder, name in self._layout.empty_submodules:
             listed = self._layout.root / folder / ".gitmodules"
-            if listed.exists() and is_expected(listed.read_bytes(), name):
+            if listed.exists() and submodule_is_expected(listed.read_bytes(), name):
                 raise missing_submodule(paths.join(folder, name))
         # A context file that the config names is under test even if git ignores it.
         return self._today([*tracked, *self._context.declared])
@@ -162,7 +172,7 @@ class StartCommits:
 
     def _copy(self) -> Files:
         suite = self._layout.suite
-        names = [path for top in installed.node_modules(self._layout) for path in self._layout.on_disk(top)]
+        names = [path for top in _node_modules(self._layout) for path in self._layout.on_disk(top)]
         written = suite.config.workspace.copy_
         for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
             found = [path for path in self._layout.on_disk(pattern) if not self._layout.is_state(path)]
@@ -219,3 +229,31 @@ def _lay(changes: TreeEdits, base: _Base, over: Mapping[str, SourceFile | None])
 
 def _files(tree: Tree) -> Files:
     return {path: source.file for path, source in tree.items()}
+
+
+def _node_modules(layout: Layout) -> list[str]:
+    """Installed packages that git ignores and the commands rely on. `prepare` installs its own."""
+    if layout.suite.config.workspace.prepare or not _NODE.search(_commands(layout)):
+        return []
+    today = layout.today
+    packages = (path for path in today.paths if f"/{path}".endswith("/package.json"))
+    folders = (paths.join(paths.parent(path), "node_modules") for path in packages)
+    return [folder for folder in folders if (layout.root / folder).is_dir() and not today.select(folder)]
+
+
+def named_virtualenvs(layout: Layout) -> list[str]:
+    """Those that a command names by their path, as `.venv/bin/pytest` does."""
+    named = {layout.path(folder) for folder in _BIN.findall(_commands(layout))}
+    return [
+        path for path in named if not paths.escapes(path) and (layout.root / path / "pyvenv.cfg").exists()
+    ]
+
+
+def _commands(layout: Layout) -> str:
+    """Of every task, so that selecting fewer does not change what one gets."""
+    suite = layout.suite
+    commands: list[str | None] = [service.start for service in suite.config.services.values()]
+    for task in suite.tasks.values():
+        commands += [task.run, task.agent.command if task.agent else None]
+        commands += [entry.argument for entry in task.verify if entry.kind == "run"]
+    return "\n".join(filter(None, commands))

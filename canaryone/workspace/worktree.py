@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from canaryone import disk
-from canaryone.workspace import installed, isolation, paths
+from canaryone import disk, paths
+from canaryone.workspace import isolation, start
 from canaryone.workspace.diff import WorktreeDiff
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython, stand_in_for, write_hook
@@ -111,7 +111,7 @@ class Worktree:
         return Repository(self._folder / "git")
 
     def _supply_virtualenvs(self) -> None:
-        for path in installed.virtualenvs(self._layout):
+        for path in start.named_virtualenvs(self._layout):
             if not os.path.lexists(self.root / path):
                 stand_in_for(self._layout.root / path, self.root / path, self._folder / "hook")
 

@@ -11,7 +11,7 @@ from support.project import CANARYONE
 from support.shared import ROOT
 
 from canaryone.cli import cli
-from canaryone.demo import story
+from canaryone.demo import walkthrough
 from canaryone.errors import CannotRun
 
 
@@ -53,7 +53,7 @@ def test_a_folder_with_files_is_left_alone(tmp_path):
 
 def test_an_unexpected_verdict_is_not_exit_1(tmp_path):
     with pytest.raises(CannotRun, match="should have exited 0 here, but exited 1"):
-        story.tell(tmp_path, lambda command: 1)
+        walkthrough.run_demo(tmp_path, lambda command: 1)
 
 
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

@@ -1,6 +1,6 @@
 import pytest
 
-from canaryone.github.forks import keyless
+from canaryone.github.action import keyless
 from canaryone.plan.selection import Options
 
 

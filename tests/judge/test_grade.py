@@ -8,10 +8,8 @@ from hypothesis import strategies as st
 from support.conversations import Conversation
 
 from canaryone.errors import BudgetSpent
-from canaryone.judge import JudgeInput, Unjudged, grade
-from canaryone.judge.briefing import judge_messages
-from canaryone.judge.grading import ATTEMPTS, MAX_CHARACTERS
-from canaryone.judge.opinion import UnusableOpinion, read_opinion
+from canaryone.judge.grading import ATTEMPTS, MAX_CHARACTERS, Unjudged, UnusableOpinion, grade, read_opinion
+from canaryone.judge.prompt import JudgeInput, judge_messages
 from canaryone.wire.model import Failure, Reply, Text
 
 GOOD = '{"grounding": 20, "verification": 10, "reason": "Grounding: It read {a}. Verification: No test."}'

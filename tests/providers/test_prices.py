@@ -10,9 +10,9 @@ from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.model.usage import Price, Usage
 from canaryone.providers import prices
+from canaryone.providers.catalog import published
 from canaryone.providers.listing import read_hosts, read_models
 from canaryone.providers.table import PROVIDERS
-from canaryone.providers.tariff import published
 
 NO_KEYS = Keys({}, {}, {})
 

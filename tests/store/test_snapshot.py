@@ -9,7 +9,7 @@ from canaryone.model.fingerprint import Fingerprint
 from canaryone.model.snapshot import RecordedCell, Snapshot
 from canaryone.model.trial import RecordedTrial
 from canaryone.model.usage import Tokens
-from canaryone.store.snapshot import decode, encode
+from canaryone.store.snapshots import decode, encode
 
 counts = st.integers(0, 10**9)
 trials = st.builds(

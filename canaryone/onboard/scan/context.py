@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from canaryone.onboard.scan.findings import FoundTest, Scan
-from canaryone.workspace.paths import parent
+from canaryone.paths import parent
 
 MOST_LISTED = 12
 

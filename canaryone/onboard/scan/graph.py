@@ -8,7 +8,7 @@ from canaryone.onboard.scan.javascript import JavaScript
 from canaryone.onboard.scan.python import Python
 from canaryone.onboard.scan.repo import Repo, folders_above
 from canaryone.onboard.scan.source import WHOLE, Import, Language, ParsedSource
-from canaryone.workspace.paths import join
+from canaryone.paths import join
 
 # pytest hands a test the fixtures of each conftest.py above it, much as `from conftest import *` would.
 FIXTURES = Import("conftest", {WHOLE: WHOLE}, 0, 0)

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from canaryone.onboard.scan.repo import Repo, section
 from canaryone.onboard.scan.source import WHOLE, Import
-from canaryone.workspace.paths import join, parent
+from canaryone.paths import join, parent
 
 ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from canaryone.onboard.scan.repo import Repo, folders_above
 from canaryone.onboard.scan.source import WHOLE, Import
-from canaryone.workspace.paths import join, parent
+from canaryone.paths import join, parent
 
 _IMPORT = re.compile(
     r"\n[ \t]*+(?:from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\((?:[^()#]++|#[^\n]*+)*+\)|(?:\\\n|[^\n#;])+)"

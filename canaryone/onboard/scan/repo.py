@@ -9,9 +9,9 @@ from typing import Any
 
 import orjson
 
+from canaryone.paths import join, parent
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.git import fields, git
-from canaryone.workspace.paths import join, parent
 
 MAX_FILE_BYTES = 1_000_000
 

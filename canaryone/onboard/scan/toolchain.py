@@ -8,7 +8,7 @@ from typing import Any
 
 from canaryone.onboard.scan.findings import Scan
 from canaryone.onboard.scan.repo import Repo, relative, section
-from canaryone.workspace.paths import join, parent
+from canaryone.paths import join, parent
 
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile", "pytest.ini", "tox.ini")
 _REQUIREMENTS = [

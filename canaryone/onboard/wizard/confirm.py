@@ -16,8 +16,7 @@ from canaryone import words
 from canaryone.cost.billing import usd_at
 from canaryone.errors import CanaryError
 from canaryone.model.usage import Tokens
-from canaryone.onboard.diagnosis import STATE_STYLES
-from canaryone.onboard.doctor import check_lanes
+from canaryone.onboard.doctor import STATE_STYLES, check_lanes
 from canaryone.onboard.lanes import metered_lanes
 from canaryone.onboard.wizard.step import Step, plain, signed
 from canaryone.plan.estimate import Estimate, estimate

@@ -11,7 +11,7 @@ from textual.widgets import Input, OptionList, Static
 
 from canaryone import words
 from canaryone.errors import CanaryError
-from canaryone.onboard.diagnosis import STATE_STYLES
+from canaryone.onboard.doctor import STATE_STYLES
 from canaryone.onboard.lanes import LaneChoice, small_model
 from canaryone.onboard.scan.findings import STATUS_STYLES, FoundTest
 from canaryone.onboard.scan.toolchain import recipe_for
@@ -23,10 +23,7 @@ _MOST_LISTED = 500
 
 
 class FoundStep(Step):
-    BINDINGS = [
-        enter("proceed", "Next"),
-        Binding("s", "choose_reader", "Have a model describe them"),
-    ]
+    BINDINGS = [enter("proceed", "Next"), Binding("s", "choose_reader", "Have a model describe them")]
     label = "Found"
     _awaiting_consent: tuple[str, Summarizer] | None = None
     """What the user typed, and the reader that they are being asked about."""

@@ -25,10 +25,7 @@ _WIDEST, _WIDEST_ROUTE, _PRICE_WIDTH = 120, 28, 17
 
 
 class RoutesStep(ListStep):
-    BINDINGS = [
-        enter("proceed", "Next"),
-        Binding("tab", "after_typing('pick')", "Pick", priority=True),
-    ]
+    BINDINGS = [enter("proceed", "Next"), Binding("tab", "after_typing('pick')", "Pick", priority=True)]
     label = "Routes"
     lead = (
         "Search for a model, or type ROUTE=MODEL or a server's URL. Each pick is a lane. "

@@ -2,7 +2,7 @@
 
 import asyncio
 import webbrowser
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 from rich.text import Text
@@ -13,13 +13,11 @@ from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Static
 
 from canaryone import words
-from canaryone.model.outcomes import Cell
-from canaryone.model.trial import Trial
 from canaryone.onboard.wizard.state import WizardState
 from canaryone.onboard.wizard.step import Step, plain
 from canaryone.report.layout import TRIAL_STYLES
 from canaryone.report.terminal import render_terminal
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer, done_of
 from canaryone.store.run_folder import RunFolder
 
 _FRAME_S = 0.2
@@ -32,42 +30,12 @@ _NEXT = {
 }
 
 
-class _TrialCounts(Observer):
-    """Only counts, so that drawing never holds up a trial."""
-
-    def __init__(self) -> None:
-        self.counts: dict[Cell, Counter[str]] = defaultdict(Counter)
-        self.changed: set[Cell] = set()
-        self.doing = self.latest = ""
-        self.usd: float | None = None
-
-    def stage(self, text: str) -> None:
-        self.doing = text
-
-    def wanted(self, trials: dict[Cell, int]) -> None:
-        for cell, count in trials.items():
-            self.counts[cell]["wanted"] = count
-        self.changed.update(trials)
-
-    def started(self, cell: Cell) -> None:
-        self.counts[cell]["running"] += 1
-        self.changed.add(cell)
-
-    def ended(self, trial: Trial) -> None:
-        self.counts[trial.cell].update({"running": -1, trial.status: 1})
-        self.changed.add(trial.cell)
-        if trial.spend.cost_usd is not None:
-            self.usd = (self.usd or 0) + trial.spend.cost_usd
-        if trial.status != "pass":
-            self.latest = f"{trial.task} on {trial.lane}: {trial.reason}"
-
-    def cell_text(self, cell: Cell) -> Text:
-        counts = self.counts[cell]
-        done = counts["pass"] + counts["fail"]
-        signs = (
-            Text(f"{sign}{counts[key]}", colour) for key, (sign, colour) in _SIGNS.items() if counts[key] > 0
-        )
-        return Text(" ").join([Text(f"{done}/{max(done, counts['wanted'])}".rjust(5)), *signs])
+def _cell_text(counts: Counter[str]) -> Text:
+    signs = (
+        Text(f"{sign}{counts[key]}", colour) for key, (sign, colour) in _SIGNS.items() if counts[key] > 0
+    )
+    done, total = done_of(counts)
+    return Text(" ").join([Text(f"{done}/{total}".rjust(5)), *signs])
 
 
 class RunStep(Step):
@@ -85,9 +53,9 @@ class RunStep(Step):
             grid.add_column(plain(lane), key=lane, width=max(_CELL_WIDTH, min(len(lane), _LONGEST_NAME)))
         for task in plan.tasks:
             grid.add_row(Text(words.safe(task, _LONGEST_NAME)), *[""] * len(plan.lanes), key=task)
-        self._tally = _TrialCounts()
+        self._observer = Observer()
         self._money = " (simulated)" if plan.simulated else ""
-        self.state.running = asyncio.create_task(self.state.run(self._tally))
+        self.state.running = asyncio.create_task(self.state.run(self._observer))
         self._follow(self.state.running)
 
     @work
@@ -98,23 +66,21 @@ class RunStep(Step):
         self.dismiss(True)
 
     def _draw(self, stopping: bool) -> None:
-        tally, grid = self._tally, self.query_one(DataTable)
-        while tally.changed:
-            cell = tally.changed.pop()
-            grid.update_cell(*cell, tally.cell_text(cell))
-        spent = "" if tally.usd is None else f" Spent {words.usd(tally.usd)}{self._money} so far."
-        self.query_one("#lead", Static).update(plain(f"{'Stopping' if stopping else tally.doing}…{spent}"))
-        self.tell(words.safe(tally.latest, 200), "dim")
+        seen, grid = self._observer, self.query_one(DataTable)
+        while seen.changed:
+            cell = seen.changed.pop()
+            grid.update_cell(*cell, _cell_text(seen.cells[cell]))
+        spent = f" Spent {words.usd(sum(seen.usd.values()))}{self._money} so far." if seen.usd else ""
+        self.query_one("#lead", Static).update(plain(f"{'Stopping' if stopping else seen.doing}…{spent}"))
+        if trial := seen.latest_failure:
+            self.tell(words.safe(f"{trial.task} on {trial.lane}: {trial.reason}", 200), "dim")
 
     def action_stop(self) -> None:
         self.state.interrupt()
 
 
 class ResultStep(Step):
-    BINDINGS = [
-        Binding("o", "open", "Open the report"),
-        Binding("enter,q", "next", "Finish"),
-    ]
+    BINDINGS = [Binding("o", "open", "Open the report"), Binding("enter,q", "next", "Finish")]
     label = "Result"
 
     @classmethod

@@ -9,19 +9,18 @@ from canaryone.errors import CanaryError
 from canaryone.model.result import Result
 from canaryone.model.snapshot import cells_of
 from canaryone.onboard.compose import compose
-from canaryone.onboard.diagnosis import Diagnosis
+from canaryone.onboard.doctor import Diagnosis, check_routing, check_tests
 from canaryone.onboard.draft import Draft
 from canaryone.onboard.lanes import LaneChoice, missing_keys
 from canaryone.onboard.scan.findings import FoundTest, Scan, scan
 from canaryone.onboard.summaries import Descriptions
-from canaryone.onboard.task_routing import check_routing, check_tests
 from canaryone.plan.plan import Plan
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
 from canaryone.providers import routes
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer
 from canaryone.run.session import execute
-from canaryone.store.snapshot_files import read_snapshots
+from canaryone.store.snapshots import read_snapshots
 from canaryone.suite import FILE_NAMES, Suite, find, load
 
 

@@ -65,10 +65,7 @@ class Step(Screen[bool]):
 class ListStep(Step):
     """The arrows move in a list while the keyboard stays in a field."""
 
-    BINDINGS = [
-        Binding("up", "move(-1)", "Move", key_display="↑↓"),
-        Binding("down", "move(1)", show=False),
-    ]
+    BINDINGS = [Binding("up", "move(-1)", "Move", key_display="↑↓"), Binding("down", "move(1)", show=False)]
 
     @staticmethod
     def passive_list(*rows: Text) -> OptionList:

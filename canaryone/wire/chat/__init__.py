@@ -6,12 +6,3 @@ from canaryone.wire.chat.write_reply import ChatEncoder as stream_encoder
 from canaryone.wire.chat.write_reply import encode_reply
 from canaryone.wire.chat.write_request import encode_request
 from canaryone.wire.failures import openai_error as encode_error
-
-__all__ = [
-    "decode_request",
-    "encode_error",
-    "encode_reply",
-    "encode_request",
-    "reply_decoder",
-    "stream_encoder",
-]

@@ -2,5 +2,3 @@
 
 from canaryone.wire.converse.read_reply import ConverseDecoder as reply_decoder
 from canaryone.wire.converse.write_request import encode_request
-
-__all__ = ["encode_request", "reply_decoder"]

@@ -5,12 +5,3 @@ from canaryone.wire.messages.read_request import decode_request
 from canaryone.wire.messages.write_reply import MessagesEncoder as stream_encoder
 from canaryone.wire.messages.write_reply import encode_error, encode_reply
 from canaryone.wire.messages.write_request import encode_request
-
-__all__ = [
-    "decode_request",
-    "encode_error",
-    "encode_reply",
-    "encode_request",
-    "reply_decoder",
-    "stream_encoder",
-]

@@ -5,7 +5,6 @@ from typing import Any
 from canaryone.wire import reading
 from canaryone.wire.encoding import unseal
 from canaryone.wire.memory import Memory
-from canaryone.wire.messages.call_ids import original_id
 from canaryone.wire.model import (
     Content,
     Document,
@@ -20,7 +19,7 @@ from canaryone.wire.model import (
     ToolCall,
     ToolResult,
 )
-from canaryone.wire.tools import flat_name, function_tool
+from canaryone.wire.tools import flat_name, function_tool, original_id
 from canaryone.wire.values import maybe, need, objects, to_text
 
 _FIELDS = (

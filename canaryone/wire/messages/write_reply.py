@@ -4,11 +4,10 @@ from canaryone.model.usage import Usage
 from canaryone.wire.decoding import Prose
 from canaryone.wire.encoding import BlockEncoder, native_state, seal
 from canaryone.wire.failures import ANTHROPIC_TYPES
-from canaryone.wire.messages.call_ids import unique_id
 from canaryone.wire.messages.write_request import thinking_block
 from canaryone.wire.model import Event, Failure, Json, Reasoning, Reply, Request, ToolCall
 from canaryone.wire.sse import named_event
-from canaryone.wire.tools import arguments_object
+from canaryone.wire.tools import arguments_object, unique_id
 from canaryone.wire.values import parse_object, present, to_text
 
 

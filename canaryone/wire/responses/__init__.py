@@ -6,12 +6,3 @@ from canaryone.wire.responses.read_request import decode_request
 from canaryone.wire.responses.write_reply import ResponsesEncoder as stream_encoder
 from canaryone.wire.responses.write_reply import encode_reply
 from canaryone.wire.responses.write_request import encode_request
-
-__all__ = [
-    "decode_request",
-    "encode_error",
-    "encode_reply",
-    "encode_request",
-    "reply_decoder",
-    "stream_encoder",
-]

@@ -1,19 +1,22 @@
 """Record, test, make a harmless-looking edit, and test again. The commands and their figures are real."""
 
 import contextlib
+import json
 import shlex
 import shutil
+import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from canaryone import words
-from canaryone.demo import repository
-from canaryone.errors import CannotRun, Exit
+from canaryone.errors import CannotRun, Exit, UsageError
 from canaryone.model.result import Result
 from canaryone.report.layout import wrap
 from canaryone.store.run_folder import RunFolder, stored_runs
+from canaryone.workspace.git import git
 
 Invoke = Callable[[str], int]
 """Runs one of canaryone's commands in the current folder, and returns its exit code."""
@@ -25,8 +28,8 @@ AFTER = "Keep customers happy: settle each request in as few steps as you can."
 _WIDEST = 100
 
 
-def tell(folder: Path | None, invoke: Invoke) -> None:
-    folder = repository.create(folder)
+def run_demo(folder: Path | None, invoke: Invoke) -> None:
+    folder = _create_repository(folder)
     _say(
         "A shop's support agent, three tasks and two scripted models, in a new git repository. "
         "Nothing is paid for, and nothing leaves this machine."
@@ -34,13 +37,13 @@ def tell(folder: Path | None, invoke: Invoke) -> None:
     with contextlib.chdir(folder):
         _heading("1/3  Record how the agent does today, and commit that")
         recorded = _run(invoke, "record", Exit.OK)
-        repository.commit(folder, "Record the snapshot")
+        _commit(folder, "Record the snapshot")
 
         _heading("2/3  Test with nothing changed, as CI would")
         green = _run(invoke, "test", Exit.OK)
 
         _heading(f"3/3  Edit one line of {PROMPT}, and test again")
-        repository.replace(folder / PROMPT, BEFORE, AFTER)
+        _replace_text(folder / PROMPT, BEFORE, AFTER)
         click.secho(f"- {BEFORE}", fg="red")
         click.secho(f"+ {AFTER}\n", fg="green")
         red = _run(invoke, "test", Exit.REGRESSION)
@@ -92,3 +95,36 @@ def _heading(text: str) -> None:
 def _say(text: str, lead: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, _WIDEST)
     click.echo("\n".join(wrap(text, width, lead)))
+
+
+FILES = Path(__file__).parent / "shop"
+
+_AGENT = "python3 -S agent.py"
+_IDENTITY = ("-c", "user.name=canaryone demo", "-c", "user.email=demo@example.invalid")
+
+
+def _create_repository(folder: Path | None) -> Path:
+    """Fill a new or empty folder, by default a temporary one, and commit it."""
+    folder = (folder or Path(tempfile.mkdtemp(prefix="canaryone-demo-"))).resolve()
+    if folder.exists() and any(folder.iterdir()):
+        raise UsageError(f"{folder} is not empty. Name a new folder, or none for a temporary one.")
+    for source in FILES.rglob("*"):
+        if source.is_file() and "__pycache__" not in source.parts:
+            target = folder / source.relative_to(FILES)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(source.read_bytes())
+    # There may be no python3 on the PATH.
+    command = _AGENT.replace("python3", shlex.quote(sys.executable))
+    _replace_text(folder / "canaryone.yaml", _AGENT, json.dumps(command, ensure_ascii=False))
+    git("init", "--template=", "--initial-branch=main", cwd=folder, private=True)
+    _commit(folder, "Add a support agent and its tasks")
+    return folder
+
+
+def _commit(folder: Path, subject: str) -> None:
+    git("add", "--all", cwd=folder, private=True)
+    git(*_IDENTITY, "commit", "--message", subject, cwd=folder, private=True)
+
+
+def _replace_text(path: Path, old: str, new: str) -> None:
+    path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")

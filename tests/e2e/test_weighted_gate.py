@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from canaryone.demo.repository import FILES
+from canaryone.demo.walkthrough import FILES
 
 LOOK_UP = {"name": "look_up_order", "arguments": {"order": "1042"}}
 # Narrating takes one call where working takes two, so it is billed double and the trials cost the same.

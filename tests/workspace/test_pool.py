@@ -68,9 +68,9 @@ def kill_with_watchdog(run, child):
 def clean():
     from click.testing import CliRunner
 
-    from canaryone.cli.clean import command
+    from canaryone.cli.clean import clean_command
 
-    return CliRunner().invoke(command, catch_exceptions=False).output
+    return CliRunner().invoke(clean_command, catch_exceptions=False).output
 
 
 async def test_children_do_not_outlive_a_killed_run_and_the_next_run_removes_its_folder(project, start_run):

@@ -12,7 +12,7 @@ from canaryone.model.usage import Spend, Tokens
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
 from canaryone.run.requests import lane_scale
-from canaryone.store.snapshot_files import update_snapshots
+from canaryone.store.snapshots import update_snapshots
 
 CELL = Cell("fix", "native")
 

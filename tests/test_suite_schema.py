@@ -6,7 +6,7 @@ import yaml
 from support.shared import ROOT
 
 from canaryone.errors import UsageError
-from canaryone.onboard.schema import config_schema
+from canaryone.suite import config_schema
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads(config_schema()))
 

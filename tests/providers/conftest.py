@@ -1,1 +1,0 @@
-from support.proxy import provider  # noqa: F401
