@@ -1,7 +1,11 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
+from support import shop
+from support.project import Project
+from support.proxy import provider, start  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,6 +44,19 @@ def own_home(bare_environment, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def project(tmp_path):
-    from support.project import Project
-
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def recorded_once(bare_environment, tmp_path_factory):
+    project = shop.stock(Project(tmp_path_factory.mktemp("recorded")))
+    project.canaryone("record")
+    shutil.rmtree(project.root / ".canaryone")
+    project.commit("Record")
+    return project.root
+
+
+@pytest.fixture
+def recorded(recorded_once, tmp_path):
+    """The shop, with its snapshot committed."""
+    return Project(shutil.copytree(recorded_once, tmp_path / "shop"))

@@ -4,9 +4,8 @@ import pytest
 from support.provider import ScriptedProvider
 from support.shop import snapshot
 
-from canaryone.model.fingerprint import Fingerprint
 from canaryone.model.outcomes import Cell
-from canaryone.model.snapshot import RecordedCell
+from canaryone.model.snapshot import Fingerprint, RecordedCell
 from canaryone.model.trial import RecordedTrial, Trial
 from canaryone.model.usage import Spend, Tokens
 from canaryone.plan.planner import make_plan

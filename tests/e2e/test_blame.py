@@ -10,7 +10,7 @@ from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
 from canaryone.run.baseline_checkout import baseline_checkout
 from canaryone.run.blame import rerun_result, rerun_sizes
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer
 
 APP = """\
     import pathlib, client

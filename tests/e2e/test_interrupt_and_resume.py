@@ -19,7 +19,7 @@ from support.provider import ScriptedProvider, error, says
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
 from canaryone.process.cancellation import run_interruptibly
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer
 from canaryone.run.session import execute
 from canaryone.trial.attempt import Attempt
 from canaryone.workspace.git import git
@@ -143,6 +143,7 @@ class Interrupter(Observer):
     """Cancels the run that it watches when it reaches a stage."""
 
     def __init__(self, at):
+        super().__init__()
         self.at = at
 
     def stage(self, text):

@@ -5,7 +5,7 @@ import pytest
 from support.outcomes import CELL, settle, spell, suite
 
 from canaryone.gate import Outcome, Policy, can_fail, detectable_drops, likely_trials, most_trials
-from canaryone.gate.simulation import play
+from canaryone.gate.forecast import play
 
 GOOD = spell("P" * 10)
 MIXED = suite(10, GOOD) | suite(5, spell("P" * 8 + "FF")) | suite(2, spell("P" * 9 + "F"))

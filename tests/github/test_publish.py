@@ -11,7 +11,7 @@ from canaryone.github import action
 from canaryone.github.annotations import Annotation, commands, of_problem
 from canaryone.github.comments import marker
 from canaryone.github.event import pull_request
-from canaryone.github.publish import notice_without_run, publish
+from canaryone.github.publish import publication_without_run, publish
 
 
 def test_our_comment_is_found_past_the_first_page_and_a_quote_of_it_is_left_alone(project, github, tmp_path):
@@ -52,7 +52,7 @@ def job(github, tmp_path, monkeypatch):
 )
 def test_the_comment_that_is_likeliest_to_be_ours_is_updated(job, github, authors, updated):
     github.comments += [{"id": n + 1, "body": marker("c"), "user": user} for n, user in enumerate(authors)]
-    publish(notice_without_run("c", "News", ""))
+    publish(publication_without_run("c", "News", ""))
     assert ["News" in comment["body"] for comment in github.comments] == [
         n == updated for n in range(len(authors))
     ]
@@ -60,9 +60,9 @@ def test_the_comment_that_is_likeliest_to_be_ours_is_updated(job, github, author
 
 def test_a_strange_answer_or_event_is_only_a_warning(job, github, capsys):
     github.comments.append("not a comment")
-    publish(notice_without_run("c", "News", ""))
+    publish(publication_without_run("c", "News", ""))
     job.write_text("")
-    publish(notice_without_run("c", "News", ""))
+    publish(publication_without_run("c", "News", ""))
     assert capsys.readouterr().out.count("::warning title=canaryone could not comment") == 2
 
 

@@ -13,8 +13,8 @@ from support.slots import is_running, written
 
 from canaryone.agents.driver import stderr_tail
 from canaryone.process import tree
-from canaryone.process.child import HEAD_BYTES, TAIL_BYTES, BoundedOutput
 from canaryone.process.environment import Environment
+from canaryone.process.output import HEAD_BYTES, TAIL_BYTES, BoundedOutput
 
 # Leaves the session, forks twice, ignores SIGTERM and keeps the pipes open.
 DAEMON = """

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from support.runs import HOSTILE, StoredRun, call, hostile_run
 
 from canaryone import words
-from canaryone.model.fingerprint import Change
+from canaryone.model.snapshot import Change
 from canaryone.report.build import render_json
 from canaryone.report.html import render_html
 from canaryone.report.junit import render_junit

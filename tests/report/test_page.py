@@ -7,8 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 from support.runs import StoredRun, conversation, hostile_run, score
 
 from canaryone.gate import Outcome, figures
-from canaryone.model.fingerprint import Change
 from canaryone.model.run import HistoryPoint
+from canaryone.model.snapshot import Change
 from canaryone.model.trial import CheckResult
 from canaryone.report import charts, details
 from canaryone.report.build import write_report

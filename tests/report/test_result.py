@@ -6,9 +6,9 @@ from support.runs import StoredRun, call, score
 
 from canaryone.errors import UsageError
 from canaryone.gate import Policy
-from canaryone.model.fingerprint import Change
 from canaryone.model.result import Result
 from canaryone.model.run import Blame
+from canaryone.model.snapshot import Change
 from canaryone.model.usage import Spend
 from canaryone.report import findings
 from canaryone.report.build import build_result, render_json, write_report

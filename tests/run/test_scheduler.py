@@ -4,8 +4,9 @@ import random
 from canaryone.model.call import Call
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CountedTrials, Trial
+from canaryone.run.observer import Observer
 from canaryone.run.requests import FixedRequests
-from canaryone.run.scheduler import Observer, Scheduler
+from canaryone.run.scheduler import Scheduler
 
 
 def trial(cell, index, status, attempt=0, fault="provider"):

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from canaryone.errors import UsageError
-from canaryone.model.fingerprint import Fingerprint
-from canaryone.model.snapshot import RecordedCell, Snapshot
+from canaryone.model.snapshot import Fingerprint, RecordedCell, Snapshot
 from canaryone.model.trial import RecordedTrial
 from canaryone.model.usage import Tokens
 from canaryone.store.snapshots import decode, encode

@@ -4,7 +4,7 @@ import asyncio
 
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
-from canaryone.run.scheduler import Observer
+from canaryone.run.observer import Observer
 from canaryone.run.session import execute
 
 

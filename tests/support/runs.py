@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from canaryone.gate import Outcome, Policy, decide, detectable_drops, figures
 from canaryone.model.call import Call
-from canaryone.model.fingerprint import Change
 from canaryone.model.run import Blame, Comparison, Conclusion, HistoryPoint, LaneInfo, Manifest, TaskInfo
+from canaryone.model.snapshot import Change
 from canaryone.model.transcript import Thread, ToolUse, Transcript, Turn
 from canaryone.model.trial import CheckResult, Score, ScorePart, Trial
 from canaryone.model.usage import Spend

@@ -23,6 +23,8 @@ def checks(answer, *verifiers, slot=None, timeout=60):
         ({"equals": "42\n"}, " 42\r\n", "42."),
         ({"equals": ""}, "\n", "x"),
         ({"regex": r"\b\d{3}\b"}, "one\n123 two", "1234"),
+        ({"regex": "a{e}"}, "a{e}", "anything"),
+        ({"regex": r"\bDone\b"}, "✔️Done", "Undone"),
         ({"regex": "é$"}, "long " * 9000 + "é", "long " * 9000),
     ],
     ids=lambda value: str(value)[:20],

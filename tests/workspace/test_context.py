@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from canaryone import paths
 from canaryone.errors import UsageError
-from canaryone.workspace import paths
 from canaryone.workspace.context import context_hashes
 
 RUN = {"name": "t", "run": "true"}

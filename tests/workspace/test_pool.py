@@ -12,7 +12,7 @@ import pytest
 from support.slots import eventually, is_running, one_slot, sh, workspaces, written
 
 from canaryone.workspace import leftovers
-from canaryone.workspace.turns import SLOW_TRIAL_S, WorktreeTurns
+from canaryone.workspace.pool import SLOW_TRIAL_S, WorktreeTurns
 
 RUN = """
 import os, sys, uvloop
@@ -132,8 +132,8 @@ async def test_cancellation_leaves_no_folder_process_or_descriptor(project, pare
 
 
 async def test_quick_trials_take_turns_in_a_worktree_that_was_slow_to_make(monkeypatch):
-    monkeypatch.setattr("canaryone.workspace.turns.SLOW_TRIAL_S", 60)
-    monkeypatch.setattr("canaryone.workspace.turns.MAX_WAIT_S", 60)
+    monkeypatch.setattr("canaryone.workspace.pool.SLOW_TRIAL_S", 60)
+    monkeypatch.setattr("canaryone.workspace.pool.MAX_WAIT_S", 60)
     sharing, seen = WorktreeTurns(), []
 
     async def trial(number):
@@ -181,7 +181,7 @@ async def test_a_long_line_of_short_trials_stops_taking_turns():
 async def test_a_sliver_of_patience_is_not_waited_out(monkeypatch):
     """A wait too short for the loop's timers is a busy one, during which the idle clock stands still."""
     sharing, idle_s = WorktreeTurns(), 0
-    monkeypatch.setattr("canaryone.workspace.turns._idle_clock", lambda: idle_s)
+    monkeypatch.setattr("canaryone.workspace.pool._idle_clock", lambda: idle_s)
     sharing.made(60)
     async with sharing.turn():
         idle_s = SLOW_TRIAL_S - 0.0004
