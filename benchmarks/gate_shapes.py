@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from random import Random
 
-from canaryone.gate import Cell, Decision, Outcome, Outcomes, Policy, decide
+from canaryone.gate import CaseOutcomes, Cell, Decision, Outcome, Outcomes, Policy, decide
 from canaryone.gate.forecast import play, record
 from canaryone.gate.rules import DEFAULT_POLICY
 
@@ -37,12 +37,25 @@ class Truth:
     """The share of trials that cost ten times the usual."""
     failure_cost: float = 1.0
     """What a failed trial costs, as a multiple of a passed one."""
+    cases: int = 0
+    """If it is a file of tests, their number. `pass_rate` is then that of each."""
+    together: float = 0.0
+    """The share of trials in which the cases all pass or fail as one."""
+    first_cases: tuple[float, ...] = ()
+    """The pass rates of the first cases, where they differ."""
 
     def __call__(self, rng: Random) -> Outcome:
-        passed = rng.random() < self.pass_rate
+        cases = self._draw_cases(rng) if self.cases else None
+        passed = not cases.failed if cases else rng.random() < self.pass_rate
         cost = self.cost_usd * rng.lognormvariate(0, self.cost_spread) * (1 if passed else self.failure_cost)
         judge = self.judge and min(100.0, rng.gauss(self.judge, 8))
-        return Outcome(passed, cost * (10 if rng.random() < self.runaways else 1), judge)
+        return Outcome(passed, cost * (10 if rng.random() < self.runaways else 1), judge, cases)
+
+    def _draw_cases(self, rng: Random) -> CaseOutcomes:
+        rates = [*self.first_cases, *[self.pass_rate] * (self.cases - len(self.first_cases))]
+        draws = [rng.random()] * self.cases if rng.random() < self.together else [rng.random() for _ in rates]
+        passed = frozenset(f"case{n}" for n, rate in enumerate(rates) if draws[n] < rate)
+        return CaseOutcomes(passed, frozenset(f"case{n}" for n in range(self.cases)) - passed)
 
 
 Change = Callable[[Truth], Truth]
@@ -58,6 +71,12 @@ def moves(drop: float = 0.0, cost: float = 1.0) -> Change:
 
 NOTHING = moves()
 TYPICAL = Truth(1.0)
+FILE = Truth(1.0, cases=15)
+ONE_FILE = {"tasks": 1, "rates": (0.93,)}
+
+
+def first_cases(*rates: float) -> Change:
+    return lambda truth: replace(truth, first_cases=rates)
 
 
 @dataclass(frozen=True)
@@ -121,6 +140,12 @@ UNCHANGED = (
     Shape("two fixed costs, 10x apart", at_most=0.04, like=Truth(1.0, 0.2, None, 0, runaways=0.3)),
     Shape("flaky, exactly 10 runs", at_most=0.03, rates=FLAKY, policy=Policy(runs=10)),
     Shape("10 tasks 10% dearer", moves(cost=1.1), 10, at_most=0.11),
+    Shape("15 cases at 0.93", at_most=0.02, like=FILE, **ONE_FILE),
+    Shape("15 cases that fail as one", at_most=0.02, like=replace(FILE, together=1), **ONE_FILE),
+    Shape("15 cases, as one half the time", at_most=0.02, like=replace(FILE, together=0.5), **ONE_FILE),
+    Shape("15 cases at 0.5", at_most=0.03, like=FILE, tasks=1, rates=(0.5,)),
+    Shape("5 files of 15 cases", at_most=0.02, like=replace(FILE, together=0.3), tasks=5, rates=(0.93,)),
+    Shape("10 tasks at 0.1", at_most=0.03, rates=(0.1,)),
     Shape("10 steady tasks, --strict", policy=Policy(strictness="strict")),
 )
 CHANGED = (
@@ -135,6 +160,10 @@ CHANGED = (
     Shape("10 tasks down 0.2", moves(drop=0.2), 10, at_least=0.8),
     Shape("10 flaky tasks down 0.3", moves(drop=0.3), 10, at_least=0.9, rates=FLAKY),
     Shape("1 lane of 3 down 0.3", moves(drop=0.3), 10, at_least=0.9, lanes=3),
+    Shape("1 task in 10, 0.6 -> 0", falls_to(0), at_least=0.9, rates=(0.6, *STEADY[1:])),
+    Shape("1 of 15 cases, 0.93 -> 0", first_cases(0), at_least=0.99, like=FILE, **ONE_FILE),
+    Shape("1 of 15 cases, 0.93 -> 0.2", first_cases(0.2), at_least=0.8, like=FILE, **ONE_FILE),
+    Shape("15 cases, 0.93 -> 0.65", falls_to(0.65), at_least=0.9, like=FILE, **ONE_FILE),
     Shape("a lone task 2x dearer", moves(cost=2), at_least=0.9, tasks=1),
     Shape("1 task in 10 3x dearer", moves(cost=3), at_least=0.9),
     Shape("1 in 10 5x dearer, heavy tails", moves(cost=5), like=Truth(1.0, cost_spread=1.0)),

@@ -8,9 +8,20 @@ from canaryone.gate.decision import Decision, Finding, decide
 from canaryone.gate.forecast import DetectableDrops, can_fail, detectable_drops, likely_trials, most_trials
 from canaryone.gate.ranking import figures, really_cheaper
 from canaryone.gate.rules import Policy
-from canaryone.model.outcomes import Cell, Figures, Interval, MetricName, Outcome, Outcomes, Rate, Verdict
+from canaryone.model.outcomes import (
+    CaseOutcomes,
+    Cell,
+    Figures,
+    Interval,
+    MetricName,
+    Outcome,
+    Outcomes,
+    Rate,
+    Verdict,
+)
 
 __all__ = [
+    "CaseOutcomes",
     "Cell",
     "Decision",
     "DetectableDrops",

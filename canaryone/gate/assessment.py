@@ -9,12 +9,24 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from canaryone.gate.compare import Contrast, ExpectedPasses, Pair, compare, compare_cell, pool_rates
+from canaryone.gate.bounds import (
+    COLLAPSE_WARNING_LEVEL,
+    bounds_for,
+    collapsed,
+    drop_level,
+    dropped,
+    fallen_cases,
+)
+from canaryone.gate.compare import Contrast, Pair, compare, compare_cell, pool_rates
 from canaryone.gate.intervals import SHOWN_LEVEL
-from canaryone.gate.metrics import METRICS, PASS_RATE, Metric, bounds_for, dropped
+from canaryone.gate.metrics import METRICS, PASS_RATE, Metric
 from canaryone.gate.rules import Policy, Rules, SuiteSize, rules_for
-from canaryone.gate.sample import CACHED_CELLS, Sample, summarise
+from canaryone.gate.sample import CACHED_CELLS, PassCount, Sample, case_counts, summarise
 from canaryone.model.outcomes import Cell, Outcomes, Verdict, by_lane
+
+WEAK = 0.6
+CASE_WEIGHT = 2
+"""A case counts as this many cells when levels are divided, since its cell is checked as a whole too."""
 
 Ruling = tuple[Verdict, Metric | None]
 
@@ -26,6 +38,8 @@ class CellState(NamedTuple):
     wanted: int = 0
     suspected: Metric | None = None
     """The one that wants those trials."""
+    seen: Sample | None = None
+    """The trials on which it failed or warned."""
 
 
 class PoolState(NamedTuple):
@@ -42,20 +56,21 @@ class PoolState(NamedTuple):
 @lru_cache(maxsize=CACHED_CELLS)
 def assess_cell(before: Sample, now: Sample, rules: Rules) -> CellState:
     """A failure at any look stands, whatever came after it."""
-    if not before.passes:
+    if not has_passed(before):
         return CellState()
-    warned = None
+    warned = seen = None
     for look in rules.cell_looks:
         if look.runs > now.runs:
             break
         for metric in METRICS:
             if (verdict := metric.cell_verdict(before, now.first(look.runs), look, rules)) == "fail":
-                return CellState(failed=metric)
-            warned = metric if verdict == "warn" else warned
+                return CellState(failed=metric, seen=now.first(look.runs))
+            if verdict == "warn":
+                warned, seen = metric, now.first(look.runs)
     for metric in _graver_than(warned):
         if wanted := metric.trials_wanted(before, now, rules):
-            return CellState(None, warned, wanted, metric)
-    return CellState(warned=warned)
+            return CellState(None, warned, wanted, metric, seen)
+    return CellState(warned=warned, seen=seen)
 
 
 def assess_pool(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> PoolState:
@@ -81,6 +96,11 @@ def assess_pool(pairs: Collection[Pair], complete_rounds: int, rules: Rules) -> 
     return state
 
 
+def has_passed(sample: Sample) -> bool:
+    """Whether a trial has, or any case."""
+    return bool(sample.passes) or any(count.passes for count in case_counts(sample).values())
+
+
 def _graver_than(warned: Metric | None) -> Sequence[Metric]:
     return METRICS[: METRICS.index(warned)] if warned else METRICS
 
@@ -91,14 +111,21 @@ def _suggested(contrast: Contrast, policy: Policy) -> Metric | None:
 
 
 class LaneAssessment:
-    def __init__(self, pairs: Mapping[Cell, Pair], given_up: Collection[Cell], rules: Rules) -> None:
-        self.pairs = pairs
-        self.rules = rules
+    def __init__(
+        self, pairs: Mapping[Cell, Pair], given_up: Collection[Cell], rules: Rules, case_rules: Rules
+    ) -> None:
+        self.pairs, self.rules, self._case_rules = pairs, rules, case_rules
         self.live = {cell: now.runs for cell, (_, now) in pairs.items() if cell not in given_up}
-        self.cells = {cell: assess_cell(before, now, rules) for cell, (before, now) in pairs.items()}
+        self.cells = {
+            cell: assess_cell(*pair, case_rules if pair[0].has_cases else rules)
+            for cell, pair in pairs.items()
+        }
         self.complete_rounds = min(self.live.values() or [max(now.runs for _, now in pairs.values())])
         self.pooled = assess_pool(pairs.values(), self.complete_rounds, rules)
         self.more = self._requests()
+
+    def rules_of(self, cell: Cell) -> Rules:
+        return self._case_rules if self.pairs[cell][0].has_cases else self.rules
 
     def target(self, cell: Cell) -> int:
         """The trials that a cell needs, on what is known so far."""
@@ -137,29 +164,63 @@ class LaneAssessment:
         return bool(self.pooled.failed) or any(state.failed for state in self.cells.values())
 
     def cell_ruling(self, cell: Cell) -> Ruling:
-        state, (before, _) = self.cells[cell], self.pairs[cell]
+        state, (before, now) = self.cells[cell], self.pairs[cell]
         if state.failed:
             return "fail", state.failed
         if not self.is_settled(cell):
             return "incomplete", None
         if before.runs and (ruling := self._complaint(cell)):
             return ruling
-        # The word is about the baseline, so a cap on this run's trials does not earn it.
-        usual = rules_for(Policy(slack=self.rules.policy.slack), self.rules.size)
-        can_fail = any(
-            bounds_for(before.passes, before.runs, rules).can_fail for rules in (self.rules, usual)
-        )
-        return "pass" if can_fail else "flaky", None
+        verdict = self._unfailed(before, now, self.rules_of(cell))
+        return self._warning(PASS_RATE) if verdict == "warn" else (verdict, None)
+
+    def _unfailed(self, before: Sample | PassCount, now: Sample | PassCount, rules: Rules) -> Verdict:
+        """What to call a cell or a case in which no check found a fall."""
+        if not (before.passes or now.passes):
+            return "never-passed"
+        # `flaky` is about the baseline, so a cap on this run's trials does not earn it.
+        usual = rules_for(Policy(slack=rules.policy.slack), rules.size)
+        can_fail = any(bounds_for(before.passes, before.runs, each).can_fail for each in (rules, usual))
+        if now.passes:
+            return "pass" if can_fail else "flaky"
+        gone = collapsed(before.passes, before.runs, int(now.runs), COLLAPSE_WARNING_LEVEL, rules)
+        return "warn" if can_fail or gone else "flaky"
+
+    def case_verdicts(self, cell: Cell) -> dict[str, Verdict]:
+        """Of the recorded cases that ran. One fails by its own bounds, or as the plain cause of a failure."""
+        (before, now), rules, state = self.pairs[cell], self.rules_of(cell), self.cells[cell]
+        fallen = fallen_cases(before, state.seen, rules) if state.failed and state.seen else frozenset()
+        level = drop_level(rules.cell_looks[-1], rules) if state.failed or self.pooled.failed else 0
+        verdicts: dict[str, Verdict] = {}
+        for name, recorded in case_counts(before).items():
+            if seen := case_counts(now).get(name):
+                rates = pool_rates([(recorded, seen)], [1.0])
+                if name in fallen or (
+                    level and PASS_RATE.is_fatal(rules.policy) and dropped(rates, level, rules.policy)
+                ):
+                    verdicts[name] = "fail"
+                elif dropped(rates, SHOWN_LEVEL, rules.policy):
+                    verdicts[name] = "warn"
+                else:
+                    verdicts[name] = self._unfailed(recorded, seen, rules)
+        return verdicts
 
     def _complaint(self, cell: Cell) -> Ruling | None:
         """What is wrong with a settled cell that has failed none of its looks."""
-        state, rules, contrast = self.cells[cell], self.rules, compare_cell(*self.pairs[cell])
+        state, rules, contrast = self.cells[cell], self.rules_of(cell), compare_cell(*self.pairs[cell])
+        cases = self.case_verdicts(cell).values()
+        if "fail" in cases:
+            return "fail", PASS_RATE
         # The lane's failure cut its trials short, so this is its last look and has that look's level.
         for metric in METRICS if self.pooled.failed else ():
             level = metric.cell_level(rules.cell_looks[-1], rules)
             if metric.is_fatal(rules.policy) and metric.worse(contrast, level, False, rules.policy):
                 return "fail", metric
-        check = _suggested(contrast, rules.policy) or state.warned or state.suspected
+        check = (
+            PASS_RATE
+            if "warn" in cases
+            else _suggested(contrast, rules.policy) or state.warned or state.suspected
+        )
         return self._warning(check) if check else None
 
     @cached_property
@@ -175,11 +236,14 @@ class LaneAssessment:
         check = check or checks.get("warn")
         if check:
             return self._warning(check)
-        return "pass" if "pass" in checks or self._pool_can_fail() else "flaky", None
+        if set(checks) == {"never-passed"}:
+            return "never-passed", None
+        passed = any(now.passes for _, now in self.pairs.values())
+        return "pass" if passed and ("pass" in checks or self._pool_can_fail()) else "flaky", None
 
     def _pool_can_fail(self) -> bool:
         last = self.rules.lane_looks[-1]
-        nothing = [(before, ExpectedPasses(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
+        nothing = [(before, PassCount(0, last.runs)) for before, _ in self.pairs.values() if before.runs]
         return bool(nothing) and dropped(
             pool_rates(nothing, [1.0] * len(nothing)), PASS_RATE.lane_level * last.share, self.rules.policy
         )
@@ -196,14 +260,26 @@ def assess_lanes(
 ) -> dict[str, LaneAssessment]:
     pairs = {cell: (summarise(before), summarise(current.get(cell, ()))) for cell, before in baseline.items()}
     lanes = by_lane(baseline)
-    size = SuiteSize(
-        len(lanes), len(pairs), round(math.fsum(before.shakiness for before, _ in pairs.values()))
-    )
+    recorded = [before for before, _ in pairs.values()]
+    cases = [count for before in recorded if before.has_cases for count in case_counts(before).values()]
+    rules = case_rules = rules_for(policy, _size(len(lanes), recorded, []))
+    if cases:
+        case_rules = rules_for(policy, _size(len(lanes), recorded, cases))
     given_up = frozenset(given_up)
     return {
-        lane: LaneAssessment({cell: pairs[cell] for cell in cells}, given_up, rules_for(policy, size))
+        lane: LaneAssessment({cell: pairs[cell] for cell in cells}, given_up, rules, case_rules)
         for lane, cells in lanes.items()
     }
+
+
+def _size(lanes: int, cells: Sequence[Sample], cases: list[PassCount]) -> SuiteSize:
+    counts: list[Sample | PassCount] = [*cells, *cases * CASE_WEIGHT]
+    rates = ((count.passes + 0.25) / (count.runs + 0.5) for count in counts)
+    # From near 0 for one that always passes or always fails, to 1 for a coin toss.
+    shaky = math.fsum(4 * rate * (1 - rate) for rate in rates)
+    return SuiteSize(
+        lanes, len(cells), round(shaky), sum(0 < count.passes <= WEAK * count.runs for count in counts)
+    )
 
 
 @lru_cache(maxsize=512)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import fmean
 from typing import NamedTuple
 
 from canaryone.gate.intervals import (
@@ -15,18 +16,15 @@ from canaryone.gate.intervals import (
     wilson,
     z_score,
 )
-from canaryone.gate.sample import CACHED_CELLS, Moments, Sample
-from canaryone.model.outcomes import Interval
+from canaryone.gate.sample import CACHED_CELLS, Moments, PassCount, Sample, case_counts
+from canaryone.model.outcomes import CaseOutcomes, Interval
 
 Pair = tuple[Sample, Sample]
 """One task's baseline and current samples, neither of them empty."""
 
 
-class ExpectedPasses(NamedTuple):
-    """Passes that are expected rather than seen."""
-
-    passes: float
-    runs: int
+# The true ratio has no limit, and a result must be finite.
+_FREE_TO_PAID = LogEstimate(math.log(1e6), 0, 1)
 
 
 class Rates(NamedTuple):
@@ -51,12 +49,22 @@ class Contrast(NamedTuple):
     rates: Rates
     per_trial: LogEstimate | None
     """Mean cost ÷ mean judge score, now ÷ before. None if the sides share neither measure."""
+    case_rates: Rates | None = None
+    """The share of its cases that a trial passes. None if the sides share no case."""
 
-    def per_pass(self, level: float) -> Interval | None:
-        """The log of weighted $/pass, now ÷ before. None unless both sides passed at least once."""
-        if self.per_trial is None or not (self.rates.before.rate and self.rates.now.rate):
+    @property
+    def work_rates(self) -> Rates:
+        """What cost is set against. A file of tests that never passes whole still gets work done."""
+        return self.case_rates or self.rates
+
+    def per_pass(self, level: float, exact_rates: bool = False) -> Interval | None:
+        """The log of weighted $/pass, now ÷ before. None unless both sides passed at least once.
+
+        `exact_rates` takes the pass rates as they were seen, and so leaves only the doubt about cost.
+        """
+        if self.per_trial is None or not (self.work_rates.before.rate and self.work_rates.now.rate):
             return None
-        before, now = self.rates.limits(z_score(level))
+        before, now = self.work_rates.limits(0 if exact_rates else z_score(level))
         return difference(student(self.per_trial, level), difference(log(now), log(before)))
 
 
@@ -67,10 +75,46 @@ def compare(pairs: Sequence[Pair], weights: Sequence[float]) -> Contrast:
     per_trial = cost or judge
     if cost and judge:
         per_trial = LogEstimate(cost.value + judge.value, *add_variances([cost[1:], judge[1:]]))
-    return Contrast(pool_rates(pairs, weights), per_trial)
+    by_case = [_case_share(*pair) if pair[0].has_cases else None for pair in pairs]
+    shares = [share or pair for share, pair in zip(by_case, pairs, strict=True)]
+    return Contrast(
+        pool_rates(pairs, weights), per_trial, pool_rates(shares, weights) if any(by_case) else None
+    )
 
 
-def pool_rates(pairs: Sequence[tuple[Sample, Sample | ExpectedPasses]], weights: Sequence[float]) -> Rates:
+@lru_cache(maxsize=CACHED_CELLS)
+def _case_share(before: Sample, now: Sample) -> tuple[PassCount, PassCount] | None:
+    """Each side's share of passing cases, as the number of independent trials that would tell as much.
+
+    Cases of one trial may fail together. How much the share varies from trial to trial shows how far they
+    do: if they all pass or fail as one, a trial counts once, and if they are independent, once for each.
+    """
+    old, new = case_counts(before), case_counts(now)
+    usual = {
+        name: passes / (old[name].runs + new[name].runs)
+        for name in old
+        if name in new and (passes := old[name].passes + new[name].passes)
+    }
+    if not usual:
+        return None
+
+    def share(cases: CaseOutcomes | None) -> float:
+        # A case that did not run gets its usual rate, so that losing an easy one is no fall.
+        passed, failed = cases or ((), ())
+        return fmean(1 if name in passed else 0 if name in failed else rate for name, rate in usual.items())
+
+    first, second = ([share(each.cases) for each in side.trials()] for side in (before, now))
+    mean = fmean(first + second)
+    variance = fmean((value - mean) ** 2 for value in first + second)
+    worth = max(1, min(len(usual), mean * (1 - mean) / variance if variance > 1e-12 else math.inf))
+    return PassCount(worth * sum(first), worth * len(first)), PassCount(
+        worth * sum(second), worth * len(second)
+    )
+
+
+def pool_rates(
+    pairs: Sequence[tuple[Sample | PassCount, Sample | PassCount]], weights: Sequence[float]
+) -> Rates:
     before_rate = now_rate = before_spread = now_spread = within = overall = 0.0
     for (before, now), weight in zip(pairs, weights, strict=True):
         before_rate += weight * before.rate
@@ -103,6 +147,8 @@ def _log_ratio(tasks: Sequence[tuple[Moments, Moments]], weights: Sequence[float
     ]
     first_total = sum(weight * first.mean for first, _, weight in usable)
     second_total = sum(weight * second.mean for _, second, weight in usable)
+    if first_total <= 0 and any(_usually_paid(second) for _, second, _ in usable):
+        return _FREE_TO_PAID
     if first_total <= 0 or second_total <= 0:
         return None
     parts = []
@@ -114,6 +160,11 @@ def _log_ratio(tasks: Sequence[tuple[Moments, Moments]], weights: Sequence[float
         )
         parts.append((variance, first.known + second.known - 2))
     return LogEstimate(math.log(second_total / first_total), *add_variances(parts))
+
+
+def _usually_paid(costs: Moments) -> bool:
+    """True unless about half or more are zero, as with a rare fallback to a paid model."""
+    return costs.known > 1 and costs.squares / costs.known < costs.mean**2
 
 
 def _relative_variances(first: Moments, second: Moments) -> tuple[float, float]:

@@ -1,13 +1,14 @@
 """The gate's front door."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeVar
 
 from canaryone.gate.assessment import Ruling, assess_lanes
-from canaryone.gate.compare import Pair, compare
+from canaryone.gate.compare import Contrast, Pair, compare, compare_cell
 from canaryone.gate.intervals import SHOWN_LEVEL, exp, z_score
+from canaryone.gate.metrics import shown_cost
 from canaryone.gate.rules import DEFAULT_POLICY, Policy
 from canaryone.gate.sample import shown_rate
 from canaryone.model.outcomes import Cell, Interval, MetricName, Outcomes, Rate, Verdict
@@ -26,6 +27,8 @@ class Finding:
     """Pass rate before, less pass rate now."""
     cost_ratio: Interval | None
     """Weighted $/pass now ÷ before."""
+    cases: Mapping[str, Verdict] = field(default_factory=dict)
+    """Of a cell: the verdict on each recorded case that ran."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +62,14 @@ def decide(
 
     def cell_finding(cell: Cell) -> Finding:
         lane = lanes[cell[1]]
-        return _finding(lane.cell_ruling(cell), [lane.pairs[cell]])
+        (before, _), seen = lane.pairs[cell], lane.cells[cell].seen
+        found = _finding(
+            lane.cell_ruling(cell), [lane.pairs[cell]], compare_cell(before, seen) if seen else None
+        )
+        return replace(found, cases=lane.case_verdicts(cell))
 
     def lane_finding(name: str) -> Finding:
-        return _finding(lanes[name].lane_ruling, lanes[name].pairs.values())
+        return _finding(lanes[name].lane_ruling, lanes[name].pairs.values(), lanes[name].pooled.contrast)
 
     return Decision(
         more={cell: count for lane in lanes.values() for cell, count in lane.more.items()},
@@ -72,12 +79,16 @@ def decide(
     )
 
 
-def _finding(ruling: Ruling, pairs: Collection[Pair]) -> Finding:
+def _finding(ruling: Ruling, pairs: Collection[Pair], judged: Contrast | None) -> Finding:
+    """`judged` is what the check saw, which may leave out trials that came later."""
     (verdict, metric), drop, ratio = ruling, None, None
     if tried := [(before, now) for before, now in pairs if before.runs and now.runs]:
         contrast = compare(tried, [1.0] * len(tried))
         drop = contrast.rates.drop(z_score(SHOWN_LEVEL))
         ratio = contrast.per_pass(SHOWN_LEVEL)
+        if metric and metric.name == "cost":
+            shown = (shown_cost(each) for each in (judged, contrast) if each)
+            ratio = next((interval for interval in shown if interval and interval.low > 0), ratio)
     # Once a lane has outcomes, both of its rates are over the tasks that have them.
     befores, nows = zip(*(tried or pairs), strict=True)
     return Finding(

@@ -11,14 +11,15 @@ from operator import itemgetter
 from random import Random
 from typing import NamedTuple
 
-from canaryone.gate.assessment import LaneAssessment, assess_lanes
-from canaryone.gate.compare import ExpectedPasses, Rates, pool_rates
+from canaryone.gate.assessment import LaneAssessment, assess_lanes, has_passed
+from canaryone.gate.bounds import PassBounds, bounds_for, dropped
+from canaryone.gate.compare import Rates, pool_rates
 from canaryone.gate.decision import Decision, decide
 from canaryone.gate.intervals import Proportion
-from canaryone.gate.metrics import PASS_RATE, PassBounds, bounds_for, drop_in_doubt, dropped
+from canaryone.gate.metrics import PASS_RATE, drop_in_doubt
 from canaryone.gate.rules import DEFAULT_POLICY, MOST_ROUNDS, Look, Policy, Rules
-from canaryone.gate.sample import Sample, likely_rates, mean_rate
-from canaryone.model.outcomes import Cell, Outcome, Outcomes
+from canaryone.gate.sample import PassCount, Sample, case_counts, likely_rates, mean_rate, summarise
+from canaryone.model.outcomes import CaseOutcomes, Cell, Outcome, Outcomes
 
 PROBABLY = 0.8
 
@@ -36,15 +37,20 @@ class DetectableDrops:
 
 def can_fail(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> bool:
     """Whether the gate would fail a run in which no trial passed. If not, its passes would mean nothing."""
-    never_passing = dict.fromkeys(baseline, lambda _: Outcome(passed=False))
+    never_passing = {cell: partial(_all_failed, summarise(outcomes)) for cell, outcomes in baseline.items()}
     decision, _ = play(baseline, never_passing, Random(), policy, verdict_only=True)
     return decision.regressed
+
+
+def _all_failed(before: Sample, _: Random) -> Outcome:
+    cases = CaseOutcomes(frozenset(), frozenset(case_counts(before))) if before.has_cases else None
+    return Outcome(passed=False, cases=cases)
 
 
 def most_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[Cell, int]:
     """The trials that each cell can be asked for, at worst."""
     return {
-        cell: lane.rules.most_runs if before.passes else lane.rules.lane_looks[-1].runs
+        cell: lane.rules.most_runs if has_passed(before) else lane.rules.lane_looks[-1].runs
         for lane in assess_lanes(baseline, {}, policy).values()
         for cell, (before, _) in lane.pairs.items()
     }
@@ -61,10 +67,20 @@ def likely_trials(baseline: Outcomes, policy: Policy = DEFAULT_POLICY) -> dict[C
         part, whole = math.modf(max(rules.fewest_runs, forecast.mean_runs))
         floors = {int(whole): 1 - part, int(whole) + 1: part}
         for cell, (before, _) in lane.pairs.items():
-            bounds = bounds_for(before.passes, before.runs, rules)
-            likely[cell] = sum(
-                share * cell_forecast(bounds, rates.get(cell, 0.0), rounds, rules.most_runs).mean_runs
-                for rounds, share in floors.items()
+            own = [(PassCount(before.passes, before.runs), rates.get(cell, 0.0))]
+            cases = [
+                (count, (count.passes + 0.9) / (count.runs + 1))
+                for count in set(case_counts(before).values())
+            ]
+            likely[cell] = max(
+                sum(
+                    share
+                    * cell_forecast(
+                        bounds_for(*count, lane.rules_of(cell)), rate, rounds, rules.most_runs
+                    ).mean_runs
+                    for rounds, share in floors.items()
+                )
+                for count, rate in own + cases
             )
     return likely
 
@@ -84,7 +100,7 @@ def detectable_drops(
 
 def _cell_check(lane: LaneAssessment, cell: Cell) -> tuple[PassBounds, float, int, int]:
     """A cell's bounds, its recorded rate, and the fewest and most trials that this run could give it."""
-    (before, _), rules = lane.pairs[cell], lane.rules
+    (before, _), rules = lane.pairs[cell], lane.rules_of(cell)
     return bounds_for(before.passes, before.runs, rules), before.rate, rules.fewest_runs, lane.most_runs(cell)
 
 
@@ -157,8 +173,7 @@ def lane_forecast(
         return Forecast(0.0, 0.0)
     tasks, typical = len(befores), looks[len(looks) // 2].runs
     pairs = [
-        (before, ExpectedPasses(rate * typical, typical))
-        for before, rate in zip(befores, true_rates, strict=True)
+        (before, PassCount(rate * typical, typical)) for before, rate in zip(befores, true_rates, strict=True)
     ]
     expected = pool_rates(pairs, [1.0] * tasks)
     spread = math.sqrt(sum(rate * (1 - rate) for rate in true_rates)) / tasks

@@ -35,6 +35,8 @@ class SuiteSize(NamedTuple):
     cells: int
     shaky_cells: int
     """Cells, counted by how much their outcomes vary. One that always passes raises no false alarm."""
+    weak_cells: int
+    """Those that pass, but so seldom that a run without a pass may be luck."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,15 @@
 """A cell's outcomes, reduced to the sums that every check works from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from canaryone.gate.intervals import SHOWN_LEVEL, Proportion, wilson, z_score
-from canaryone.model.outcomes import Cell, Outcome, Rate
+from canaryone.model.outcomes import CaseOutcomes, Cell, Outcome, Rate
 
 CACHED_CELLS = 1 << 14
 """`decide` is called after every trial, when all cells but one are as they were."""
@@ -15,8 +17,8 @@ CACHED_CELLS = 1 << 14
 JUDGE_FLOOR = 1.0
 """Cost is divided by the judge's score, so a score of 0 counts as this."""
 
-_OutcomeFields = tuple[bool, float | None, float | None]
-_fields = attrgetter("passed", "cost_usd", "judge")
+_OutcomeFields = tuple[bool, float | None, float | None, CaseOutcomes | None]
+_fields = attrgetter("passed", "cost_usd", "judge", "cases")
 
 
 class Moments(NamedTuple):
@@ -45,16 +47,20 @@ class Sample:
     judge: Moments
     previous: "Sample | None" = field(repr=False)
     """The sample as it stood one trial earlier."""
+    cases: CaseOutcomes | None = None
+    """Those of its latest trial."""
+    has_cases: bool = False
 
     @property
     def rate(self) -> float:
         return self.passes / self.runs if self.runs else 0.0
 
-    @property
-    def shakiness(self) -> float:
-        """From near 0 for a task that always passes or always fails, to 1 for a coin toss."""
-        rate = (self.passes + 0.25) / (self.runs + 0.5)
-        return 4 * rate * (1 - rate)
+    def trials(self) -> Iterator["Sample"]:
+        """The sample as it stood after each trial, the latest first."""
+        sample = self
+        while sample.previous:
+            yield sample
+            sample = sample.previous
 
     def first(self, runs: int) -> "Sample":
         sample = self
@@ -78,14 +84,33 @@ def _summarise(rows: tuple[_OutcomeFields, ...]) -> Sample:
 @lru_cache(maxsize=4 * CACHED_CELLS)
 def _extend(sample: Sample, row: _OutcomeFields) -> Sample:
     """Cached so that a longer sample shares its beginning, and all that was worked out from it."""
-    passed, cost, judge = row
+    passed, cost, judge, cases = row
     score = None if judge is None else max(judge, JUDGE_FLOOR)
-    return Sample(
-        sample.runs + 1, sample.passes + passed, sample.cost.plus(cost), sample.judge.plus(score), sample
-    )
+    moments, has_cases = (sample.cost.plus(cost), sample.judge.plus(score)), sample.has_cases or bool(cases)
+    return Sample(sample.runs + 1, sample.passes + passed, *moments, sample, cases, has_cases)
 
 
-def mean_rate(samples: Sequence[Sample]) -> Proportion:
+class PassCount(NamedTuple):
+    """Passes in trials. They need not be whole: they may be expected, or stand for several cases."""
+
+    passes: float
+    runs: float
+
+    @property
+    def rate(self) -> float:
+        return self.passes / self.runs if self.runs else 0.0
+
+
+@lru_cache(maxsize=CACHED_CELLS)
+def case_counts(sample: Sample) -> Mapping[str, PassCount]:
+    """For each case, over the trials in which it ran."""
+    trials = [each.cases for each in sample.trials() if each.cases] if sample.has_cases else []
+    passes = Counter(chain.from_iterable(cases.passed for cases in trials))
+    runs = passes + Counter(chain.from_iterable(cases.failed for cases in trials))
+    return {name: PassCount(passes[name], runs[name]) for name in sorted(runs)}
+
+
+def mean_rate(samples: Sequence[Sample | PassCount]) -> Proportion:
     """The pass rate of samples that are not empty, each weighing the same."""
     tasks = len(samples)
     rate = sum(sample.rate for sample in samples) / tasks
@@ -98,7 +123,7 @@ def likely_rates(lane: Mapping[Cell, Sample]) -> dict[Cell, float]:
     return {cell: (sample.passes + usual) / (sample.runs + 1) for cell, sample in lane.items()}
 
 
-def shown_rate(samples: Iterable[Sample]) -> Rate:
+def shown_rate(samples: Iterable[Sample | PassCount]) -> Rate:
     tried = [sample for sample in samples if sample.runs]
     interval = wilson(mean_rate(tried), z_score(SHOWN_LEVEL)) if tried else None
-    return Rate(sum(sample.passes for sample in tried), sum(sample.runs for sample in tried), interval)
+    return Rate(int(sum(each.passes for each in tried)), int(sum(each.runs for each in tried)), interval)

@@ -13,8 +13,15 @@ class Cell(NamedTuple):
     lane: str
 
 
-Verdict = Literal["pass", "warn", "fail", "flaky", "incomplete"]
+Verdict = Literal["pass", "warn", "fail", "flaky", "never-passed", "incomplete"]
 MetricName = Literal["pass_rate", "cost"]
+
+
+class CaseOutcomes(NamedTuple):
+    """The names of one trial's cases. One that did not run is in neither set."""
+
+    passed: frozenset[str]
+    failed: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,7 @@ class Outcome:
     passed: bool
     cost_usd: float | None = None
     judge: float | None = None
+    cases: CaseOutcomes | None = None
 
 
 Outcomes = Mapping[Cell, Sequence[Outcome]]
