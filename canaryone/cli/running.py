@@ -115,7 +115,7 @@ def run_suite(
     if settings["shard"] and settings["merge"]:
         raise click.UsageError("--shard runs a part and --merge joins the parts. Choose one.")
 
-    from canaryone.cli import progress
+    from canaryone.cli.dry_run import announce_spend, print_dry_run
     from canaryone.plan.planner import make_plan
     from canaryone.plan.selection import Options
     from canaryone.suite import load
@@ -123,9 +123,9 @@ def run_suite(
     try:
         plan = make_plan(load(config), Options(command, outputs=(junit,) if junit else (), **settings))
         if dry_run:
-            progress.print_dry_run(plan, as_json)
+            print_dry_run(plan, as_json)
             return
-        progress.announce_spend(plan)
+        announce_spend(plan)
         result = _execute(plan, verbose)
     except CanaryError as error:
         if as_json:
@@ -133,7 +133,11 @@ def run_suite(
         raise
     show(result, as_json, markdown, junit, verbose)
     if as_json or markdown:
-        progress.announce_verdict(result)
+        from canaryone.words import safe
+
+        # For the person who reads the log while stdout goes to a program.
+        for line in (result.headline, *result.problems):
+            click.echo(safe(line), err=True)
     raise click.exceptions.Exit(result.exit_code)
 
 

@@ -26,6 +26,9 @@ BEFORE = "Read the refund policy before you refund an order."
 AFTER = "Keep customers happy: settle each request in as few steps as you can."
 
 _WIDEST = 100
+FILES = Path(__file__).parent / "shop"
+_AGENT = "python3 -S agent.py"
+_IDENTITY = ("-c", "user.name=canaryone demo", "-c", "user.email=demo@example.invalid")
 
 
 def run_demo(folder: Path | None, invoke: Invoke) -> None:
@@ -95,12 +98,6 @@ def _heading(text: str) -> None:
 def _say(text: str, lead: str = "") -> None:
     width = min(shutil.get_terminal_size().columns, _WIDEST)
     click.echo("\n".join(wrap(text, width, lead)))
-
-
-FILES = Path(__file__).parent / "shop"
-
-_AGENT = "python3 -S agent.py"
-_IDENTITY = ("-c", "user.name=canaryone demo", "-c", "user.email=demo@example.invalid")
 
 
 def _create_repository(folder: Path | None) -> Path:

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from canaryone.errors import CannotRun
 from canaryone.model.base import Record
-from canaryone.plan.baseline import parents
+from canaryone.plan.earlier_config import parents
 from canaryone.workspace.checkout import Checkout
 
 ACCEPT_LABEL = "canaryone-accept"

@@ -31,27 +31,27 @@ class Unjudged(Exception):
     """There is no score, which is not a score of 0. The message says why."""
 
 
-async def grade(evidence: JudgeInput, ask: Ask) -> Score:
+async def grade(given: JudgeInput, ask: Ask) -> Score:
     """`ask` sends an OpenAI Chat body to the judge model. What it raises passes through."""
-    transcript = evidence.transcript
+    transcript = given.transcript
     if not any(transcript.replies()):
         raise Unjudged("no model reply passed through the proxy, so there is nothing to judge")
-    grounding, verification = await _opinion(evidence, ask)
+    grounding, verification = await _opinion(given, ask)
     return await asyncio.to_thread(
         lambda: Score(
             action=computed.action(transcript),
             grounding=grounding,
             verification=verification,
-            efficiency=computed.efficiency(transcript, evidence.diff),
+            efficiency=computed.efficiency(transcript, given.diff),
             narrated=computed.narrated(transcript),
         )
     )
 
 
-async def _opinion(evidence: JudgeInput, ask: Ask) -> tuple[ScorePart, ScorePart]:
+async def _opinion(given: JudgeInput, ask: Ask) -> tuple[ScorePart, ScorePart]:
     room, max_tokens, reminder, problem = MAX_CHARACTERS, MAX_TOKENS, "", ""
     for _ in range(ATTEMPTS):
-        messages = await asyncio.to_thread(judge_messages, evidence, room)
+        messages = await asyncio.to_thread(judge_messages, given, room)
         messages[-1]["content"] += reminder
         # No temperature: reasoning models refuse one. The judge's `params` can set it.
         reply = await ask({"messages": messages, "max_tokens": max_tokens})

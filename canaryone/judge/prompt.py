@@ -69,14 +69,14 @@ class _Piece(NamedTuple):
         return _MARK_LENGTH + len(self.label) + len(self.text) + 5
 
 
-def judge_messages(evidence: JudgeInput, room: int) -> list[Json]:
+def judge_messages(given: JudgeInput, room: int) -> list[Json]:
     """Chat messages whose record takes about `room` characters at most."""
-    task = _Piece(KINDS[evidence.kind].label, _cut(evidence.task_text, room * _TASK_SHARE))
-    after = _fitted(_checks(evidence), room * _CHECKS_SHARE, room * _CHECKS_SHARE / 3)
-    if evidence.diff:
-        after.insert(0, _Piece("diff", _cut(evidence.diff, room * _DIFF_SHARE)))
+    task = _Piece(KINDS[given.kind].label, _cut(given.task_text, room * _TASK_SHARE))
+    after = _fitted(_checks(given), room * _CHECKS_SHARE, room * _CHECKS_SHARE / 3)
+    if given.diff:
+        after.insert(0, _Piece("diff", _cut(given.diff, room * _DIFF_SHARE)))
     left = room - sum(piece.size for piece in (task, *after))
-    pieces = [task, *_fitted(_conversation(evidence.transcript), left, room * _PIECE_SHARE), *after]
+    pieces = [task, *_fitted(_conversation(given.transcript), left, room * _PIECE_SHARE), *after]
     # No text can hold its own hash, so nothing in the record can forge a label or the record's end.
     mark = hashlib.sha256(ascii(pieces).encode()).hexdigest()[:_MARK_LENGTH]
     record = "".join(f"[{mark} {piece.label}]\n{piece.text}\n" for piece in pieces)
@@ -84,8 +84,8 @@ def judge_messages(evidence: JudgeInput, room: int) -> list[Json]:
     return [{"role": "system", "content": RUBRIC}, {"role": "user", "content": text}]
 
 
-def _checks(evidence: JudgeInput) -> Iterator[_Piece]:
-    for description, passed, output in evidence.checks:
+def _checks(given: JudgeInput) -> Iterator[_Piece]:
+    for description, passed, output in given.checks:
         yield _Piece(f"verifier {'passed' if passed else 'failed'}", f"{description}\n{output}".strip())
 
 

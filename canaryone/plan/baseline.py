@@ -1,27 +1,26 @@
 """What `test` compares with: the working tree's snapshot, or that of a ref which the change cannot edit."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
-from canaryone.config import yaml_tree
 from canaryone.config.lanes import Lane
 from canaryone.errors import UsageError
 from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import RecordedCell, cells_of, changed_keys
+from canaryone.plan.earlier_config import suite_at
 from canaryone.plan.fingerprint import judge_identity
 from canaryone.plan.plan import Baseline, Recorded
 from canaryone.plan.selection import Options, matching
 from canaryone.store.snapshots import read_snapshots, read_snapshots_at
-from canaryone.suite import Suite, from_document
+from canaryone.suite import Suite
+from canaryone.tasks.kinds import KINDS
 from canaryone.tasks.task import Task
 from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
 
-# Everything that decides whether a trial passed. A `run` task's command is its verifier.
-_VERIFYING = ("verify", "run", "protect", "hidden")
+# Everything that decides whether a trial passed.
+_VERIFYING = ("verify", *(name for name, kind in KINDS.items() if kind.text_is_command), "protect", "hidden")
 _TO_ACCEPT = (
     "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)"
 )
@@ -171,39 +170,3 @@ class _Edits:
 
 def _tally(cell: RecordedCell) -> str:
     return f"{sum(trial.status == 'pass' for trial in cell.trials)}/{len(cell.trials)} passed"
-
-
-def parents(checkout: Checkout, commit: str) -> list[str]:
-    """A shallow clone hides them from rev-parse, but the commit itself still names them."""
-    header = next(checkout.objects([commit])).partition(b"\n\n")[0].decode(errors="replace")
-    return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
-
-
-def suite_at(checkout: Checkout, commit: str, suite: Suite) -> Suite | None:
-    """The config as it was at a commit, under whatever name it had; None if it did not exist yet."""
-    if same := _read(checkout, commit, suite.path):
-        return same
-    for path in _former_paths(checkout, commit, suite.path):
-        with suppress(UsageError):
-            former = _read(checkout, commit, path)
-            if former and read_snapshots_at(checkout, commit, former):
-                return former
-    return None
-
-
-def _former_paths(checkout: Checkout, commit: str, config: Path) -> list[Path]:
-    """The YAML files of a commit that a config may have replaced, nearest first."""
-    paths = (checkout.root / name for name in checkout.tree(commit, "-r") if name.endswith((".yaml", ".yml")))
-    replaced = [
-        path
-        for path in paths
-        # Gone, reached through a link now, or outranked by the other spelling.
-        if not path.exists() or path.resolve() != path or path.with_suffix(".yaml") == config
-    ]
-    return sorted(replaced, key=lambda path: (path.parent != config.parent, path.name != config.name))
-
-
-def _read(checkout: Checkout, commit: str, path: Path) -> Suite | None:
-    if (content := checkout.read(commit, path)) is None:
-        return None
-    return from_document(yaml_tree.parse(content, f"{path.name} at {commit[:8]}"), path)

@@ -1,11 +1,8 @@
-"""What a run is likely to take, from what its cells took when recorded, and how shards divide that."""
+"""What a run is likely to take, from what its cells took when they were recorded."""
 
-import heapq
-from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from canaryone.cost.budget import Budgets
 from canaryone.cost.spend import whole_sum
 from canaryone.gate import likely_trials, most_trials
 from canaryone.model.outcomes import Cell
@@ -81,52 +78,3 @@ def _per_trial(cell: RecordedCell | None, judged: bool) -> tuple[float | None, f
 
 def _total(parts: list[tuple[float | None, float]]) -> float | None:
     return whole_sum(None if amount is None else amount * count for amount, count in parts)
-
-
-@dataclass(frozen=True)
-class Share:
-    """The part of a run that falls to this process."""
-
-    places: dict[Cell, list[int]]
-    """For `test`, only the cells matter: the gate decides on the trials."""
-    of_run: float
-    """Its part of the expected spend, and so of the budget."""
-    of_task: Mapping[str, float]
-
-    def budgets(self, plan: Plan) -> Budgets:
-        tasks = {name: task.budget * self.of_task[name] for name, task in plan.tasks.items() if task.budget}
-        return Budgets(plan.budget and plan.budget * self.of_run, tasks, sharded=bool(plan.options.shard))
-
-
-def share_of(plan: Plan) -> Share:
-    adaptive = plan.gated
-    # The gate follows a cell trial by trial, so a cell stays whole. Fixed trials are dealt out singly.
-    places = {cell: list(range(1 if adaptive else plan.runs(cell.task))) for cell in plan.cells}
-    if plan.options.shard is None:
-        return Share(places, 1, dict.fromkeys(plan.tasks, 1))
-    number, count = plan.options.shard
-    estimates = cell_estimates(plan)
-    trials = {cell: estimates[cell].likely_trials / len(places[cell]) for cell in places}
-    seconds = _filled({cell: estimate.seconds for cell, estimate in estimates.items()})
-    usd = _filled({cell: estimate.usd for cell, estimate in estimates.items()})
-
-    loads = [(0.0, shard) for shard in range(1, count + 1)]
-    mine: dict[Cell, list[int]] = {}
-    spend: dict[str, float] = dict.fromkeys(plan.tasks, 0.0)
-    my_spend = spend.copy()
-    for cell in sorted(places, key=lambda cell: (-seconds[cell] * trials[cell], cell)):
-        for index in places[cell]:
-            load, shard = loads[0]
-            heapq.heapreplace(loads, (load + seconds[cell] * trials[cell], shard))
-            spend[cell.task] += usd[cell] * trials[cell]
-            if shard == number:
-                mine.setdefault(cell, []).append(index)
-                my_spend[cell.task] += usd[cell] * trials[cell]
-    of_task = {task: my_spend[task] / spend[task] for task in spend}
-    return Share(mine, sum(my_spend.values()) / sum(spend.values()), of_task)
-
-
-def _filled(amounts: Mapping[Cell, float | None]) -> dict[Cell, float]:
-    """A cell that was never recorded is taken to be average."""
-    usual = fmean([amount for amount in amounts.values() if amount] or [1.0])
-    return {cell: amount or usual for cell, amount in amounts.items()}

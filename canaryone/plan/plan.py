@@ -52,7 +52,7 @@ class Plan:
     overlay: Mapping[Path, bytes | None] = field(default_factory=dict)
     """Context files that trials get in place of the working tree's; None removes one."""
     system_prompts: Mapping[str, str | None] = field(default_factory=dict)
-    """By task. They are read once, so that an edit during the run cannot split it in two."""
+    """By task. They are read once, so that an edit during the run reaches no trial."""
     fingerprints: Mapping[Cell, Fingerprint] = field(default_factory=dict)
 
     @property

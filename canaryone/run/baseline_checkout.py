@@ -7,7 +7,7 @@ from pathlib import Path
 
 from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import cells_of, changed_keys
-from canaryone.plan.baseline import parents, suite_at
+from canaryone.plan.earlier_config import parents, suite_at
 from canaryone.plan.fingerprint import lane_fingerprint, task_hashes
 from canaryone.plan.plan import Plan
 from canaryone.plan.planner import with_suite

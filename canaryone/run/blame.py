@@ -27,6 +27,8 @@ from canaryone.words import cell_list
 FailedGroup = tuple[Cell, ...]
 """Cells that failed together: one cell, or a lane that slipped as a whole."""
 
+_FIRST_LOOK = 6
+
 RerunResult = Literal["recovered", "broken", "unsure"]
 
 _WORDS: dict[RerunResult, str] = {
@@ -162,7 +164,9 @@ class _BlameSearch:
             open_resources(plan, folder, worktrees, self.budgets, f"blame{self.reruns}") as resources,
         ):
             for look, sizes in enumerate(zip(*map(self._sizes, groups), strict=True)):
-                runs = {s: size for s, size in zip(groups, sizes, strict=True) if found[s] == "unsure"}
+                runs = {
+                    group: size for group, size in zip(groups, sizes, strict=True) if found[group] == "unsure"
+                }
                 wanted = FixedRequests({cell: range(runs[group]) for group in runs for cell in group})
                 scheduler = Scheduler(TrialExecutor(resources, None), wanted, counted, plan.jobs, Observer())
                 await scheduler.run()
@@ -195,9 +199,6 @@ def _scaled(plan: Plan, group: FailedGroup, counted: CountedTrials) -> LaneScale
 
 def _passes(outcomes: Outcomes) -> Outcomes:
     return {cell: [Outcome(outcome.passed) for outcome in each] for cell, each in outcomes.items()}
-
-
-_FIRST_LOOK = 6
 
 
 def rerun_sizes(cells: int, tested: int) -> list[int]:

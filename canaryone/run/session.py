@@ -12,9 +12,9 @@ from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
 from canaryone.model.result import Result
 from canaryone.model.run import Conclusion, Manifest
 from canaryone.model.trial import CountedTrials
-from canaryone.plan.estimate import share_of
 from canaryone.plan.manifest import manifest_for
 from canaryone.plan.plan import Plan
+from canaryone.plan.shards import share_of
 from canaryone.proxy.traffic import logged_calls
 from canaryone.report.build import build_result, write_report
 from canaryone.run.blame import blame

@@ -63,6 +63,8 @@ class TaskKind:
     """The keys of a task that only kinds which list them may have."""
     starts_a_program: bool = True
     """If not, canaryone calls the model itself."""
+    text_is_command: bool = False
+    """Its text is a shell line whose exit code is a check."""
     label: str = "task"
     """What the judge is told that the task's text is."""
 
@@ -131,7 +133,7 @@ async def _run_agent(context: TrialContext) -> Output:
 
 KINDS = {
     "prompt": TaskKind(_run_agent, own_keys=("agent",)),
-    "run": TaskKind(_run_command, label="the command that made these calls"),
+    "run": TaskKind(_run_command, text_is_command=True, label="the command that made these calls"),
     "ask": TaskKind(_ask, own_keys=("system", "system_file", "params"), starts_a_program=False),
 }
 """By the key of a task that holds its text."""

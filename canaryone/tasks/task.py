@@ -83,9 +83,14 @@ class Task(Defaults):
         return str(getattr(self, self.kind))
 
     @property
+    def commands(self) -> list[str]:
+        """The shell lines that decide whether it passes."""
+        checks = [entry.argument for entry in self.verify if VERIFIERS[entry.kind].is_command]
+        return [self.text, *checks] if KINDS[self.kind].text_is_command else checks
+
+    @property
     def needs_worktree(self) -> bool:
-        checks = (VERIFIERS[entry.kind] for entry in self.verify)
-        return KINDS[self.kind].starts_a_program or any(check.needs_worktree for check in checks)
+        return KINDS[self.kind].starts_a_program or bool(self.commands)
 
     def with_defaults(self, defaults: Defaults) -> "Task":
         inherited = {key: value for key, value in defaults if key not in self.model_fields_set}

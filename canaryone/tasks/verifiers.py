@@ -44,9 +44,10 @@ class Verifier:
     argument: Any
     """The type of its value in the config."""
     check: Callable[[Any, VerifierContext], Awaitable[tuple[bool, str]]]
-    """Given that value: whether the trial passes, and masked text that says why."""
+    """Given that value: whether the trial passes, and why."""
     help: str | None = None
-    needs_worktree: bool = False
+    is_command: bool = False
+    """Its value is a shell line, which needs a worktree to run in."""
 
 
 async def _run(command: str, context: VerifierContext) -> tuple[bool, str]:
@@ -104,7 +105,7 @@ VERIFIERS = {
         Command,
         _run,
         "A shell command; exit 0 passes. The reply is in $CANARYONE_ANSWER_FILE.",
-        needs_worktree=True,
+        is_command=True,
     ),
     "contains": Verifier(FilledText, _contains),
     "not_contains": Verifier(FilledText, _not_contains),
@@ -154,5 +155,7 @@ async def verify(context: VerifierContext) -> list[CheckResult]:
     for entry in context.task.verify:
         passed, said = await VERIFIERS[entry.kind].check(entry.argument, context)
         argument = context.masker.text(str(entry.argument))
-        results.append(CheckResult(kind=entry.kind, argument=argument, passed=passed, output=said))
+        results.append(
+            CheckResult(kind=entry.kind, argument=argument, passed=passed, output=context.masker.text(said))
+        )
     return results

@@ -66,9 +66,9 @@ class TrialExecutor:
         meter = self._resources.meter(f"{trial.id}/judge", trial.task)
         verdict: dict[str, Any]
         async with self._judging:
-            evidence = await asyncio.to_thread(self._judge_input, trial)
+            given = await asyncio.to_thread(self._judge_input, trial)
             try:
-                score = await grade(evidence, partial(self._resources.proxies[JUDGE].call, meter))
+                score = await grade(given, partial(self._resources.proxies[JUDGE].call, meter))
                 verdict = {"score": score, "unjudged": None}
             except (Unjudged, BudgetSpent) as failure:
                 self.judge_ran_out_of_budget |= isinstance(failure, BudgetSpent)

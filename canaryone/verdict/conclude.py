@@ -13,8 +13,8 @@ from canaryone.model.outcomes import Cell
 from canaryone.model.run import Conclusion
 from canaryone.model.snapshot import RecordedCell, with_traffic
 from canaryone.model.trial import CountedTrials, Halt, Trial
-from canaryone.plan.estimate import Share
 from canaryone.plan.plan import Plan
+from canaryone.plan.shards import Share
 from canaryone.verdict import comparing
 from canaryone.words import cell_list
 

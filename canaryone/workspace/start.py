@@ -254,6 +254,5 @@ def _commands(layout: Layout) -> str:
     suite = layout.suite
     commands: list[str | None] = [service.start for service in suite.config.services.values()]
     for task in suite.tasks.values():
-        commands += [task.run, task.agent.command if task.agent else None]
-        commands += [entry.argument for entry in task.verify if entry.kind == "run"]
+        commands += [*task.commands, task.agent.command if task.agent else None]
     return "\n".join(filter(None, commands))

@@ -8,9 +8,9 @@ from support.inprocess import run
 from support.project import Project
 
 from canaryone.errors import UsageError
-from canaryone.plan.estimate import share_of
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
+from canaryone.plan.shards import share_of
 from canaryone.store.run_folder import stored_runs
 
 TASKS = [{**task, "name": f"{task['name']}{n}"} for n in range(3) for task in shop.ASKS]

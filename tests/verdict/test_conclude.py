@@ -4,9 +4,9 @@ from support import shop
 
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CountedTrials, Halt, Trial
-from canaryone.plan.estimate import share_of
 from canaryone.plan.planner import make_plan
 from canaryone.plan.selection import Options
+from canaryone.plan.shards import share_of
 from canaryone.verdict.conclude import RunState, conclude_fixed
 
 REFUND, EMAIL = Cell("refund", "main"), Cell("email", "main")
