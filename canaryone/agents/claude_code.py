@@ -52,7 +52,17 @@ class ClaudeCode(NamedDriver):
         seen = list(events(stdout))
         if not seen:
             return refused_to_start("claude", returncode, stderr)
-        return replace(_read_ending(seen), notes=_missing_servers(seen))
+        return replace(_read_ending(seen), notes=_missing_servers(seen), mcp_servers=_started_servers(seen))
+
+
+def _started_servers(seen: list[dict[str, Any]]) -> list[str] | None:
+    for start in (event for event in seen if event.get("subtype") == "init"):
+        return [
+            str(each.get("name"))
+            for each in start.get("mcp_servers") or ()
+            if each.get("status") == "connected"
+        ]
+    return None
 
 
 def _missing_servers(seen: list[dict[str, Any]]) -> list[str]:

@@ -76,6 +76,8 @@ class AgentReport:
     cost_usd: float | None = None
     tokens: Tokens | None = None
     models: list[str] = field(default_factory=list)
+    mcp_servers: list[str] | None = None
+    """Those that started. None if the agent did not say."""
     notes: list[str] = field(default_factory=list)
 
 

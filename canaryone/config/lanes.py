@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from canaryone.config.fields import FilledText, Name, OneOrMore, Params, Variable
+from canaryone.config.validation import NestedError
 from canaryone.model.base import Section
 from canaryone.model.usage import Price
 from canaryone.wire.protocols import ProtocolName
@@ -60,6 +61,9 @@ class Lane(Section):
             raise ValueError("a lane needs `route` or `base_url`. Add one, like `route: openrouter`")
         if self.simulated and not self.model:
             raise ValueError("a `sim` lane needs `model`. Set it to the path of the rule file")
+        for key in ("messages", "input"):
+            if key in self.params:
+                raise NestedError(("params", key), "every task's own prompt would be ignored. Remove it")
         unused = {"base_url", "api_key_env"} if self.simulated or self.native else set()
         if self.native:
             unused |= {"params", "protocol", "price", "retries", "concurrency", "stream"}

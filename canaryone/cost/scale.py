@@ -8,7 +8,7 @@ from canaryone.config.lanes import Lane
 from canaryone.cost.billing import usd_at
 from canaryone.cost.spend import PriceList, weighted_tokens
 from canaryone.model.outcomes import Cell, Outcome
-from canaryone.model.snapshot import Fingerprint, RecordedCell, without_port
+from canaryone.model.snapshot import Fingerprint, Recording, without_port
 from canaryone.model.trial import Trial, outcome
 from canaryone.model.usage import Spend
 
@@ -22,7 +22,7 @@ class LaneScale:
     def __init__(
         self,
         lane: Lane,
-        recorded: Mapping[Cell, RecordedCell],
+        recorded: Mapping[Cell, Recording],
         fingerprints: Mapping[Cell, Fingerprint],
         prices: PriceList,
     ) -> None:
@@ -48,11 +48,27 @@ class LaneScale:
             self.basis = basis
             self.current = {cell: [] for cell in self._recorded}
             self.baseline = {
-                cell: [outcome(trial, self._cost, self.weighted) for trial in recorded.trials]
-                for cell, recorded in self._recorded.items()
+                cell: old.outcomes(self._cost, self.weighted) for cell, old in self._recorded.items()
             }
         for cell, outcomes in self.current.items():
-            outcomes += [outcome(trial, self._cost, self.weighted) for trial in runs[cell][len(outcomes) :]]
+            cases = self._recorded[cell].cases
+            for trial in runs[cell][len(outcomes) :]:
+                outcomes.append(outcome(trial, self._cost, self.weighted, trial.case_marks(cases)))
+
+    def compare_recordings(self, now: Mapping[Cell, Recording]) -> None:
+        """Take a later recording in place of a run's trials."""
+        self._now.add(trial for cell in self._recorded for trial in now[cell].trials)
+        self.basis = self._choose()
+        self.baseline, self.current = (
+            {cell: side[cell].outcomes(self._cost, self.weighted) for cell in self._recorded}
+            for side in (self._recorded, now)
+        )
+
+    @property
+    def cost_unknown(self) -> bool:
+        """Another model answers now, and tokens cannot show whether it is dearer."""
+        changed = not self._same_lane or not self._now.models <= self._before.models
+        return changed and self.basis == "tokens" and not (self._before.priced and self._now.priced)
 
     def _choose(self) -> CostBasis:
         models = self._before.models | self._now.models
@@ -64,7 +80,8 @@ class LaneScale:
             # Tokens hide a shift between models. But a native agent's dollars vary with its cache.
             if len(models) == 1 or (self._native and not moved):
                 return "tokens"
-        return "recorded" if self._before.priced and (self._now.priced or not self._now.trials) else "tokens"
+        known = self._before.priced and (self._now.priced or not self._now.trials)
+        return "recorded" if known and (self._before.usd or self._now.usd) else "tokens"
 
     def _cost(self, spend: Spend) -> float | None:
         if self.basis == "recorded":
@@ -106,16 +123,17 @@ class _Seen:
     def __init__(self) -> None:
         self.trials = 0
         self.models: set[str] = set()
-        self._usd = 0.0
-        self._unpriced = False
+        self.usd = 0.0
+        self._known = self._unpriced = False
 
     def add(self, spends: Iterable[Spend]) -> None:
         for spend in spends:
             self.trials += 1
             self.models.update(spend.cold_tokens)
-            self._usd += spend.cold_cost_usd or 0
+            self.usd += spend.cold_cost_usd or 0
+            self._known |= spend.cold_cost_usd is not None
             self._unpriced |= spend.cold_cost_usd is None and bool(spend.cold_tokens)
 
     @property
     def priced(self) -> bool:
-        return self._usd > 0 and not self._unpriced
+        return self._known and not self._unpriced

@@ -5,7 +5,7 @@ from typing import Literal
 from canaryone.model.base import Record
 from canaryone.model.call import Stop
 from canaryone.model.outcomes import Interval, Rate, Verdict
-from canaryone.model.run import Blame, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
+from canaryone.model.run import Blame, CaseVerdict, CommandName, Comparison, HistoryPoint, LaneInfo, TaskInfo
 from canaryone.model.snapshot import Change
 from canaryone.model.trial import Status
 
@@ -71,8 +71,20 @@ class Summary(Record):
         return Rate(self.passes, self.runs, self.pass_interval)
 
 
+class CaseSummary(Record):
+    name: str
+    verdict: CaseVerdict
+    passes: int
+    runs: int
+    skipped: int
+    reasons: list[Tally]
+    """Why it failed or was skipped, commonest first."""
+
+
 class CellResult(Summary):
     task: str
+    cases: list[CaseSummary] = []
+    """Worst first."""
 
 
 class Percentiles(Record):

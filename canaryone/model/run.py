@@ -50,6 +50,9 @@ class Manifest(Record):
     """The same without untracked files, which differ between machines. Shards and their merge share it."""
 
 
+CaseVerdict = Verdict | Literal["skipped", "gone", "new"]
+
+
 class Comparison(Record):
     """The gate's finding on a cell or, where `task` is None, on a lane."""
 
@@ -70,6 +73,13 @@ class Comparison(Record):
     """The snapshot's billed figures."""
     detectable_drop: float | None = None
     """The smallest drop in pass rate that this run would probably have caught."""
+    cost_tolerance: float = 0.25
+    cost_unknown: bool = False
+    """The lane has another model than it had, and one of the two has no known price."""
+    cases: dict[str, CaseVerdict] = {}
+    """Of the recorded cases."""
+    recorded_cases: dict[str, tuple[int, int]] = {}
+    """Their passes and runs in the snapshot."""
 
 
 class Blame(Record):
@@ -94,6 +104,7 @@ class Conclusion(Record):
     finished_at: float
     problems: list[str] = []
     """Why the run could not finish or decide, each with its next step."""
+    warnings: list[str] = []
     notes: list[str] = []
     unfinished: list[Cell] = []
     """The cells that did not get all their trials."""

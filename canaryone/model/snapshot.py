@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Annotated
 
 from pydantic import Field, JsonValue
 
 from canaryone.model.base import Record
 from canaryone.model.outcomes import Cell, Outcome
-from canaryone.model.trial import RecordedTrial, Trial, outcome
+from canaryone.model.trial import FAILED, NOT_RUN, PASSED, RecordedTrial, Trial, outcome
+from canaryone.model.usage import Spend
 
 _SETTINGS = {"route": "route", "model": "model", "params": "params"}
 # These are seen in the traffic, so a run that made no call says nothing about them.
@@ -125,16 +127,38 @@ def _shown(value: object) -> str:
     return " and ".join(value) if isinstance(value, list) else str(value)
 
 
-class RecordedCell(Record):
+class Recording(Record):
+    """One cell's results, as far as the gate needs them."""
+
     recorded_at: str
     fingerprint: Fingerprint
-    judge_usd: float | None = None
-    """What judging one trial cost on average."""
     trials: Annotated[list[RecordedTrial], Field(min_length=1)]
+    cases: dict[str, Annotated[str, Field(pattern=r"^[PFS-]+$")]] = {}
+    """For each case, a letter a trial: passed, failed, skipped, or `-` if it did not run."""
 
-    def outcomes(self) -> list[Outcome]:
-        """With the billed cost."""
-        return [outcome(trial) for trial in self.trials]
+    def case_marks(self, index: int) -> dict[str, str]:
+        return {name: marks[index : index + 1] or NOT_RUN for name, marks in self.cases.items()}
+
+    def cases_that_ran(self) -> list[str]:
+        return [name for name, marks in self.cases.items() if PASSED in marks or FAILED in marks]
+
+    def outcomes(
+        self, cost: Callable[[Spend], float | None] = attrgetter("cost_usd"), judged: bool = True
+    ) -> list[Outcome]:
+        """By default, with the billed cost."""
+        return [outcome(trial, cost, judged, self.case_marks(n)) for n, trial in enumerate(self.trials)]
+
+
+class RecordedCell(Recording):
+    judge_usd: float | None = None
+    """What judging and verifying one trial cost on average."""
+    unexplained_errors: int = 0
+    missing: list[str] | None = None
+    """Programs and modules that were already missing. None if they were not looked for."""
+    mcp_servers: list[str] = []
+    """Those that started in every trial."""
+    anchor: Recording | None = None
+    """The results that were last accepted, if these are not they."""
 
 
 class Versioned(Record):

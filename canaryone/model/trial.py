@@ -1,7 +1,7 @@
 """A trial as a run stores it and as a snapshot does, and what the gate takes from either."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Literal
@@ -10,11 +10,15 @@ from pydantic import Field
 
 from canaryone.model.base import Record
 from canaryone.model.call import Call
-from canaryone.model.outcomes import Cell, Outcome
+from canaryone.model.outcomes import CaseOutcomes, Cell, Outcome
 from canaryone.model.usage import Spend
 
 FULL_POINTS = 25
 WARN_BELOW = 50
+
+
+PASSED, FAILED, SKIPPED, NOT_RUN = "PFS-"
+_MARKS = {"pass": PASSED, "fail": FAILED, "skipped": SKIPPED}
 
 
 class ScorePart(Record):
@@ -51,6 +55,14 @@ class CheckResult(Record):
     """The start and end of what a command printed."""
 
 
+class CaseResult(Record):
+    """One test of a `run` task. It passed if its assertion held, however it is marked."""
+
+    name: str
+    status: Literal["pass", "fail", "skipped"]
+    reason: str = ""
+
+
 class Trial(Record):
     task: str
     lane: str
@@ -67,6 +79,15 @@ class Trial(Record):
     calls: list[Call] = []
     """Empty on the `native` route, where `spend` is what the agent reported."""
     checks: list[CheckResult] = []
+    cases: list[CaseResult] = []
+    unexplained: bool = False
+    """It is an error that the app may have caused, such as a timeout."""
+    failure_before_call: str | None = None
+    """Of an error: why it is a failure instead, if its cell turns out to reach the proxy."""
+    missing: list[str] = []
+    """Programs and modules that its commands looked for in vain."""
+    mcp_servers: list[str] = []
+    """Those that its agent started."""
     tampered: list[str] = []
     """Protected files that the agent changed."""
     notes: list[str] = []
@@ -86,6 +107,15 @@ class Trial(Record):
     @property
     def judge(self) -> float | None:
         return self.score.total if self.score else None
+
+    def case_marks(self, recorded: Collection[str]) -> dict[str, str]:
+        """How each recorded case went, as the snapshot spells it."""
+        marks = {case.name: _MARKS[case.status] for case in self.cases}
+        # After a crash or a file that does not load, the cases are not gone but broken.
+        broken = self.status != "pass" and (
+            not marks or any(mark == FAILED and name not in recorded for name, mark in marks.items())
+        )
+        return {name: marks.get(name, FAILED if broken else NOT_RUN) for name in recorded}
 
     def recorded(self) -> "RecordedTrial":
         judge = None if self.judge is None else round(self.judge, 1)
@@ -113,9 +143,21 @@ def outcome(
     trial: Trial | RecordedTrial,
     cost: Callable[[Spend], float | None] = attrgetter("cost_usd"),
     judged: bool = True,
+    marks: Mapping[str, str] = {},
 ) -> Outcome:
     """Of a trial that passed or failed; by default with its billed cost and its score."""
-    return Outcome(trial.status == "pass", cost(trial.spend), trial.judge if judged else None)
+    return Outcome(
+        trial.status == "pass", cost(trial.spend), trial.judge if judged else None, case_outcomes(marks)
+    )
+
+
+def case_outcomes(marks: Mapping[str, str], failing: str = FAILED) -> CaseOutcomes | None:
+    passed = frozenset(name for name, mark in marks.items() if mark == PASSED)
+    return (
+        CaseOutcomes(passed, frozenset(name for name, mark in marks.items() if mark in failing))
+        if marks
+        else None
+    )
 
 
 @dataclass(frozen=True)
@@ -136,6 +178,8 @@ class CountedTrials:
         """Each cell's passes and failures up to its first gap. Failures tend to end first, so a trial
         that overtook an earlier one has to wait for it."""
         self._finished: dict[Cell, dict[int, Trial]] = defaultdict(dict)
+        self.unexplained: Counter[tuple[Cell, int]] = Counter()
+        """By cell and index, the unexplained errors that came before the trial which counts there."""
         self._errors: Counter[tuple[Cell, int]] = Counter()
         for trial in trials:
             self.add(trial)
@@ -145,6 +189,7 @@ class CountedTrials:
         if trial.status == "error":
             place = trial.cell, trial.index
             self._errors[place] = max(self._errors[place], trial.attempt + 1)
+            self.unexplained[place] += trial.unexplained
             return
         finished, runs = self._finished[trial.cell], self.runs[trial.cell]
         finished[trial.index] = trial

@@ -4,26 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from canaryone import words
 from canaryone.config.lanes import Lane
 from canaryone.errors import UsageError
+from canaryone.gate import can_fail
 from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import RecordedCell, cells_of, changed_keys
+from canaryone.plan.anchor import anchor_was_lowered, worse_than_anchor
 from canaryone.plan.earlier_config import suite_at
 from canaryone.plan.fingerprint import judge_identity
-from canaryone.plan.plan import Baseline, Recorded
+from canaryone.plan.plan import TO_ACCEPT, Baseline, Recorded, policy_for
 from canaryone.plan.selection import Options, matching
 from canaryone.store.snapshots import read_snapshots, read_snapshots_at
 from canaryone.suite import Suite
-from canaryone.tasks.kinds import KINDS
-from canaryone.tasks.task import Task
+from canaryone.tasks.task import VERIFYING, Task
 from canaryone.words import cell_list
 from canaryone.workspace.checkout import Checkout
-
-# Everything that decides whether a trial passed.
-_VERIFYING = ("verify", *(name for name, kind in KINDS.items() if kind.text_is_command), "protect", "hidden")
-_TO_ACCEPT = (
-    "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)"
-)
 
 
 def load_baseline(
@@ -32,7 +28,7 @@ def load_baseline(
     recorded = cells_of(read_snapshots(suite, dict.fromkeys(cell.lane for cell in cells)))
     own = {cell: recorded[cell] for cell in cells if cell in recorded}
     baseline = Baseline(
-        own, suite.config.gate, stale=[cell for cell in recorded if cell.task not in suite.tasks]
+        own, suite.config.gate, unselected={cell: old for cell, old in recorded.items() if cell not in own}
     )
     if options.baseline is not None:
         if checkout is None:
@@ -58,16 +54,16 @@ def _against_base(
     except UsageError as error:
         if options.accept:
             return replace(own, accepted=[f"the base cannot be read: {error}"])
-        raise UsageError(f"{error}\nIf this change mends the base, {_TO_ACCEPT}.") from None
+        raise UsageError(f"{error}\nIf this change mends the base, {TO_ACCEPT}.") from None
     if base is None:
         return replace(own, notes=["The config is new since the base, so its own snapshot is used."])
     edits = _Edits(base, suite, options, cells, _guarded(base, recorded, cells, options))
     if options.accept:
         return replace(own, accepted=edits.accepted(own.cells))
-    if evasions := list(edits.evasions()):
+    if evasions := [*edits.evasions(), *edits.weakenings(own.cells)]:
         raise UsageError(
             f"This change cannot be compared with {options.baseline}: {'; '.join(evasions)}. "
-            f"If the branch is only behind, update it. If that is intended, {_TO_ACCEPT}."
+            f"If the branch is only behind, update it. If that is intended, {TO_ACCEPT}."
         )
     merged = own.cells | edits.guarded
     return Baseline(
@@ -75,6 +71,7 @@ def _against_base(
         base.config.gate,
         commit,
         notes=list(edits.notes(own.cells)),
+        new=frozenset(cell for cell in cells if cell not in edits.guarded),
         repriced={name: base.lanes[name] for name in edits.repriced(same_model=True)},
     )
 
@@ -105,7 +102,7 @@ class _Edits:
             yield f"{cell_list(gone, most=20)} was removed, renamed or left out by its tags"
         for name in dict.fromkeys(task for task, _ in self._kept):
             before, now = self.base.tasks[name], self.suite.tasks[name]
-            if keys := [key for key in _VERIFYING if getattr(before, key) != getattr(now, key)]:
+            if keys := [key for key in VERIFYING if getattr(before, key) != getattr(now, key)]:
                 yield f"the verifiers of task {name} changed ({', '.join(keys)})"
             if before.setup != now.setup:
                 yield f"task {name} starts from another `setup`"
@@ -114,12 +111,34 @@ class _Edits:
                 yield f"lane {name} is now simulated"
         yield from self._judging()
 
+    def weakenings(self, own: Recorded) -> Iterator[str]:
+        """What this change's own snapshot would excuse in later changes."""
+        again = {cell: own[cell] for cell in self._recorded_again(own)}
+        policy = policy_for(self.base.config.gate, Options("test"))
+        lanes = {cell: own.get(cell, old) for cell, old in self.guarded.items()}
+        worse = worse_than_anchor(self.base, self.guarded, lanes, policy) if again else {}
+        yield from (
+            f"the new snapshot is worse than the accepted one {how}"
+            for cells, how in worse.items()
+            if again.keys() & cells
+        )
+        for cell, now in again.items():
+            old = self.guarded[cell]
+            if lost := [name for name in old.cases_that_ran() if name not in now.cases_that_ran()]:
+                yield f"the new snapshot of {cell_list([cell])} no longer has {words.listing(lost, 5)}"
+            elif any(cell in cells for cells in worse):
+                continue
+            elif can_fail({cell: old.outcomes()}, policy) and not can_fail({cell: now.outcomes()}, policy):
+                yield f"the new snapshot of {cell_list([cell])} is too weak to fail ({_tally(now)})"
+            elif anchor_was_lowered(old, now):
+                yield f"the new snapshot of {cell_list([cell])} drops the results that were last accepted"
+
     def accepted(self, own: Recorded) -> list[str]:
         again = [
             f"{cell_list([cell])} was recorded again: {_tally(self.guarded[cell])}, now {_tally(own[cell])}"
             for cell in self._recorded_again(own)
         ]
-        return [*self.evasions(), *self._settings(), *again]
+        return [*self.evasions(), *self.weakenings(own), *self._settings(), *again]
 
     def notes(self, own: Recorded) -> Iterator[str]:
         for setting in self._settings():

@@ -71,7 +71,7 @@ def _per_trial(cell: RecordedCell | None, judged: bool) -> tuple[float | None, f
     costs = [trial.cost_usd for trial in cell.trials if trial.cost_usd is not None]
     if not costs:
         return None, None, seconds
-    judging = (cell.judge_usd or 0) if judged else 0
+    judging = (cell.judge_usd or 0) if judged or not cell.fingerprint.judge else 0
     dearest = max(*costs, *(trial.cold_cost_usd or 0 for trial in cell.trials))
     return fmean(costs) + judging, dearest + judging, seconds
 

@@ -14,6 +14,10 @@ from canaryone.plan.selection import Options
 from canaryone.suite import GateSettings, Suite
 from canaryone.tasks.task import Task
 
+TO_ACCEPT = (
+    "run `canaryone record`, commit the snapshot, and add the label canaryone-accept (or pass --accept)"
+)
+
 Recorded = dict[Cell, RecordedCell]
 
 
@@ -27,8 +31,10 @@ class Baseline:
     accepted: list[str] = field(default_factory=list)
     repriced: dict[str, Lane] = field(default_factory=dict)
     """The base's version of each lane that has the same model at another price. Its price applies."""
-    stale: list[Cell] = field(default_factory=list)
-    """The snapshot's cells whose task is no longer in the config."""
+    unselected: Recorded = field(default_factory=dict)
+    """The other cells of the selected lanes' snapshots."""
+    new: frozenset[Cell] = frozenset()
+    """The cells that the base does not have."""
 
 
 def policy_for(settings: GateSettings, options: Options) -> Policy:

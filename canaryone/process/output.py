@@ -6,6 +6,13 @@ from dataclasses import dataclass
 HEAD_BYTES = 256 << 10
 TAIL_BYTES = 768 << 10
 _WORD_AT_START = re.compile(rb"""[^\s"']*""")
+_GAP = re.compile(r"\n\[[\d,]+ bytes left out\]\n")
+_SEARCHED = 50_000
+_ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_EXCEPTION = re.compile(
+    r"^(?:E +| {0,4})((?:[\w.]*(?:Error|Exception)(?: \[\w+\])?|panic): \S.*)", re.MULTILINE
+)
+_ASSERTION = re.compile(r"^E +(assert .*)", re.MULTILINE)
 
 
 class BoundedOutput:
@@ -58,3 +65,14 @@ def how_it_ended(ended: ProcessResult) -> str:
     return (
         f"was killed by signal {-ended.returncode}" if ended.returncode < 0 else f"exited {ended.returncode}"
     )
+
+
+def was_cut(output: str) -> bool:
+    return len(output) > HEAD_BYTES // 4 and bool(_GAP.search(output))
+
+
+def error_line(output: str) -> str:
+    """The line that best says why a program failed: its exception or assertion, else its last."""
+    plain = _ESCAPE.sub("", output[-_SEARCHED:])
+    found = _EXCEPTION.findall(plain) or _ASSERTION.findall(plain) or plain.strip().splitlines() or [""]
+    return str(found[-1]).strip()

@@ -55,7 +55,7 @@ def build_result(
         history=conclusion.history,
     )
     result.verdict, result.headline = sum_up(result)
-    result.warnings = list(caveats.warnings(result))
+    result.warnings = [*conclusion.warnings, *caveats.warnings(result)]
     result.notes = [*conclusion.notes, *caveats.notes(result)]
     return result
 

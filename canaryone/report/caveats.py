@@ -31,6 +31,10 @@ def warnings(result: Result) -> Iterator[str]:
             f"{_distinct(trial.task for trial in tampering)}, and put back before verifying: "
             f"{_distinct(paths)}."
         )
+    for cell in result.cells:
+        failing = [case.name for case in cell.cases if case.verdict == "new" and case.passes < case.runs]
+        if failing and cell.comparison and cell.comparison.recorded_cases:
+            yield f"{cell.task} on {cell.lane} has new tests that fail: {words.listing(failing)}."
     for lane in result.lanes:
         yield from (f"{lane.lane}: {warning}." for warning in _lane_warnings(lane))
     if unjudged := [trial.unjudged for trial in result.trials if trial.unjudged and trial.judge is None]:
@@ -81,6 +85,8 @@ def notes(result: Result) -> Iterator[str]:
         if marked:
             everyone = len(marked) == len(lanes) > 1
             yield f"{'All lanes' if everyone else _distinct(lane.lane for lane in marked)}: {mark}."
+    if new := [cell.task for cell in result.cells if any(case.verdict == "new" for case in cell.cases)]:
+        yield f"Some tests of {_distinct(new)} are not in the snapshot. Record again to check each by itself."
     if result.judge and result.judge.simulated:
         yield "The judge is simulated, so its scores are scripted."
     for lane in lanes:

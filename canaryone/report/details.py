@@ -95,7 +95,7 @@ def _evidence(run: RunFolder, trial: Trial, most_rows: int) -> dict[str, Any]:
         "reason": trial.reason,
         "tokens": _tokens(trial),
         "notes": [*trial.notes, *(f"Changed a protected file: {path}" for path in trial.tampered[:20])],
-        "checks": [check.model_dump() for check in trial.checks],
+        "checks": [*(check.model_dump() for check in trial.checks), *_case_rows(trial, most_rows)],
         "score": trial.score and trial.score.model_dump(),
         "unjudged": trial.unjudged,
         "calls": [
@@ -106,6 +106,22 @@ def _evidence(run: RunFolder, trial: Trial, most_rows: int) -> dict[str, Any]:
         **_conversation(files.transcript, most_rows),
     }
     return {key: value for key, value in evidence.items() if value}
+
+
+def _case_rows(trial: Trial, most: int) -> list[dict[str, Any]]:
+    """Drawn as checks are. Those that passed are only counted."""
+    passed = sum(case.status == "pass" for case in trial.cases)
+    rows = [
+        {
+            "kind": "test" if case.status == "fail" else "skipped test",
+            "argument": case.name,
+            "passed": False,
+            "output": case.reason,
+        }
+        for case in trial.cases
+        if case.status != "pass"
+    ]
+    return rows[:most] + [{"kind": "tests", "argument": f"{passed:,} passed", "passed": True}] * bool(passed)
 
 
 def _ends(items: list[Any], most: int) -> list[Any]:

@@ -1,17 +1,18 @@
 """The sentences that every format shares: what went wrong and why, what could have been seen, the spend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from canaryone import words
-from canaryone.model.result import CellResult, LaneResult, Result, Summary, Tally
+from canaryone.model.result import CaseSummary, CellResult, LaneResult, Result, Summary, Tally
 from canaryone.model.run import Blame, Comparison
-from canaryone.report.headline import flagged, subject
+from canaryone.report.headline import flagged, only_unpriced, subject
 from canaryone.report.summaries import severity
 
 MOST_APART = 4
 """With more cells than this that did not always pass, they are summed up by lane."""
 MOST_REASONS = 3
+MOST_CASES = 10
 LONGEST_REASON = 300
 
 
@@ -58,13 +59,54 @@ def explain(result: Result, summary: CellResult | LaneResult) -> Explanation:
         errors = f", {words.count(summary.errors, 'error')}" if summary.errors else ""
         reasons = _commonest([*summary.error_reasons, *summary.reasons])
         return Explanation(summary, f"did not finish: {so_far}{errors}", [], reasons)
+    fallen = _fallen_cases(summary)
     if comparison is None:
         weakest = _weakest(result, summary.lane) if isinstance(summary, LaneResult) else []
-        return Explanation(
-            summary, f"passed {words.rate(summary.rate)}", weakest, _commonest(summary.reasons)
-        )
+        return Explanation(summary, f"passed {words.rate(summary.rate)}", weakest, _reasons(summary, fallen))
     evidence = [*_evidence(result, summary, comparison), *_changed(result, summary)]
+    if only_unpriced(summary):
+        statement = "the model changed, and without a price on both sides a rise in cost cannot be seen"
+        return Explanation(summary, statement, ["Set the lane's `price`, and record again.", *evidence], [])
+    if fallen and comparison.check == "pass_rate":
+        return Explanation(summary, _case_statement(comparison, fallen), evidence, _reasons(summary, fallen))
     return Explanation(summary, _statement(comparison), evidence, _commonest(summary.reasons))
+
+
+def _fallen_cases(summary: CellResult | LaneResult) -> list[CaseSummary]:
+    """Those that explain the cell's verdict. A test that always failed is no news."""
+    cases = summary.cases if isinstance(summary, CellResult) else []
+    if found := summary.comparison:
+        lower = [case for case in cases if case.name in found.recorded_cases and case.runs > case.passes]
+        lower = [
+            case
+            for case in lower
+            if case.passes * found.recorded_cases[case.name][1]
+            < found.recorded_cases[case.name][0] * case.runs
+        ]
+        return [case for case in lower if case.verdict in ("fail", "warn")] or lower
+    return [case for case in cases if case.passes < case.runs]
+
+
+def _case_statement(comparison: Comparison, fallen: Sequence[CaseSummary]) -> str:
+    def counts(case: CaseSummary) -> str:
+        passes, runs = comparison.recorded_cases[case.name]
+        return f"{case.name} ({passes}/{runs} → {case.passes}/{case.runs})"
+
+    some = f"{len(fallen):,} of {words.count(len(comparison.recorded_cases), 'test')}"
+    return f"pass rate fell in {some}: {words.listing([counts(case) for case in fallen], MOST_CASES)}"
+
+
+def _reasons(summary: CellResult | LaneResult, fallen: Sequence[CaseSummary]) -> list[Tally]:
+    """The commonest of each case. A crash that broke them all is told once."""
+    names: dict[str, list[str]] = {}
+    counts: dict[str, int] = {}
+    for case in (case for case in fallen if case.reasons):
+        names.setdefault(case.reasons[0].text, []).append(case.name)
+        counts.setdefault(case.reasons[0].text, case.reasons[0].count)
+    shown = [
+        Tally(text=f"{words.listing(names[text], 1)}: {text}", count=count) for text, count in counts.items()
+    ]
+    return _commonest(shown or summary.reasons)
 
 
 def _weakest(result: Result, lane: str) -> list[str]:
@@ -82,11 +124,15 @@ def _commonest(reasons: list[Tally]) -> list[Tally]:
 def _statement(comparison: Comparison) -> str:
     before, now = words.rate(comparison.before), words.rate(comparison.now)
     if comparison.check == "pass_rate":
-        return f"pass rate fell from {before} to {now}"
+        fell = not comparison.drop or comparison.drop.estimate > 0
+        return f"pass rate fell from {before} to {now}" if fell else "fewer of its tests pass"
     if comparison.check == "cost" and comparison.cost_ratio:
         measure = "tokens per pass" if comparison.cost_basis == "tokens" else "$/pass"
         weighted = "weighted " if comparison.weighted else ""
-        return f"{weighted}{measure} rose to {words.times_range(comparison.cost_ratio)} the snapshot's"
+        if comparison.cost_ratio.low > 999:
+            return f"{weighted}{measure} rose from nothing, or next to it"
+        rose = "rose" if comparison.cost_ratio.low > 1 else "may have risen"
+        return f"{weighted}{measure} {rose} to {words.times_range(comparison.cost_ratio)} the snapshot's"
     return f"passed {now}, against {before} in the snapshot"
 
 
@@ -94,7 +140,7 @@ def _evidence(result: Result, summary: CellResult | LaneResult, comparison: Comp
     recorded = comparison.recorded
     if comparison.check == "cost":
         yield f"Passes: {words.rate(comparison.before)} → {words.rate(comparison.now)}"
-        if recorded and recorded.usd_per_pass and summary.usd_per_pass:
+        if recorded and recorded.usd_per_pass is not None and summary.usd_per_pass:
             yield f"Billed $/pass: {words.usd(recorded.usd_per_pass)} → {words.usd(summary.usd_per_pass)}"
         if recorded and comparison.weighted:
             yield f"Judge: {words.score(recorded.judge)} → {words.score(summary.judge)}"
@@ -107,10 +153,19 @@ def _evidence(result: Result, summary: CellResult | LaneResult, comparison: Comp
 def _furthest(result: Result, lane: str, pooled: Comparison) -> list[str]:
     """The tasks that pulled a lane's pooled check down, worst first."""
     moved = []
-    for found in (cell.comparison for cell in result.cells if cell.lane == lane and cell.comparison):
+    for cell, found in (
+        (cell, cell.comparison) for cell in result.cells if cell.lane == lane and cell.comparison
+    ):
         if pooled.check == "cost" and found.cost_ratio and found.cost_ratio.estimate > 1:
             moved.append(
                 (found.cost_ratio.estimate, f"{found.task} ({words.times(found.cost_ratio.estimate)})")
+            )
+        elif pooled.check == "pass_rate" and (lost := _fallen_cases(cell)):
+            moved.append(
+                (
+                    len(lost) / len(found.recorded_cases),
+                    f"{found.task} ({words.count(len(lost), 'test')} lower)",
+                )
             )
         elif pooled.check == "pass_rate" and found.drop and found.drop.estimate > 0:
             counts = f"{found.before.passes}/{found.before.runs} → {found.now.passes}/{found.now.runs}"
@@ -149,12 +204,14 @@ def sensitivity(result: Result) -> str | None:
         )
         if any(drops)
     ]
+    cases = [case for cell in result.cells for case in cell.cases if case.verdict == "pass"]
+    guarded = f"It checked {words.count(len(cases), 'passing test')} one by one." if cases else ""
     if not reach:
-        return "With so few trials, this run would probably have missed any fall in pass rate."
+        return guarded or "With so few trials, this run would probably have missed any fall in pass rate."
     text = f"This run would probably have caught a fall in pass rate of {', or '.join(reach)}."
     if blind := cells.count(None):
         text += f" That leaves out {words.count(blind, 'cell')} with too little evidence to fail alone."
-    return text
+    return f"{text} {guarded}".strip()
 
 
 def amount_spent(result: Result) -> str:

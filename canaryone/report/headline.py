@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from canaryone import words
 from canaryone.errors import Exit
-from canaryone.gate import Policy
 from canaryone.model.outcomes import MetricName
 from canaryone.model.result import CellResult, LaneResult, Result, RunVerdict
 
@@ -35,19 +34,22 @@ def flagged(result: Result, verdict: str) -> list[CellResult | LaneResult]:
     # A task that stops passing also raises its lane's cost per pass. That is news only if others grew dearer.
     dearer = {cell.lane for cell in result.cells if _check(cell) != "pass_rate" and _looks_dearer(cell)}
     explained |= {(cell.lane, "cost") for cell in cells if cell.lane not in dearer}
-    return [*(lane for lane in lanes if (lane.lane, _check(lane)) not in explained), *cells]
+    return [
+        *(lane for lane in lanes if (lane.lane, _check(lane)) not in explained or only_unpriced(lane)),
+        *cells,
+    ]
 
 
 def _looks_dearer(cell: CellResult) -> bool:
-    ratio = cell.comparison.cost_ratio if cell.comparison else None
-    return ratio is not None and ratio.estimate > 1 + Policy().cost_tolerance
+    found = cell.comparison
+    return bool(found and found.cost_ratio and found.cost_ratio.estimate > 1 + found.cost_tolerance)
 
 
 def subject(summary: CellResult | LaneResult) -> str:
     return f"{summary.task} on {summary.lane}" if isinstance(summary, CellResult) else f"lane {summary.lane}"
 
 
-def _check(summary: CellResult | LaneResult) -> str | None:
+def _check(summary: CellResult | LaneResult) -> MetricName | None:
     return summary.comparison.check if summary.comparison else None
 
 
@@ -60,11 +62,20 @@ def _regression(result: Result) -> str:
 
 def _subjects(summaries: Sequence[CellResult | LaneResult]) -> str:
     """What got worse, and in what way."""
-    parts = {
-        what: [each for each in summaries if (_check(each) or "pass_rate") == name]
-        for name, what in _WORSE.items()
-    }
+    parts: dict[str, list[CellResult | LaneResult]] = {what: [] for what in _WORSE.values()}
+    for each in summaries:
+        what = (
+            "the new model's cost is unknown" if only_unpriced(each) else _WORSE[_check(each) or "pass_rate"]
+        )
+        parts.setdefault(what, []).append(each)
     return "; ".join(f"{what} for {_names(where)}" for what, where in parts.items() if where)
+
+
+def only_unpriced(summary: CellResult | LaneResult) -> bool:
+    """Its verdict rests on an unknown cost, and on no rise that was seen."""
+    found = summary.comparison
+    risen = found and found.cost_ratio and found.cost_ratio.estimate > 1 + found.cost_tolerance
+    return bool(found and found.cost_unknown and found.check == "cost" and not risen)
 
 
 def _names(summaries: Sequence[CellResult | LaneResult]) -> str:

@@ -10,13 +10,13 @@ from canaryone.cost.spend import known_sum
 from canaryone.gate import figures
 from canaryone.model.call import Call
 from canaryone.model.outcomes import Cell, Verdict
-from canaryone.model.result import CellResult, LaneResult, Percentiles, Summary, Tally, Traffic
-from canaryone.model.run import Comparison, Conclusion, Manifest
-from canaryone.model.trial import Trial, outcome
+from canaryone.model.result import CaseSummary, CellResult, LaneResult, Percentiles, Summary, Tally, Traffic
+from canaryone.model.run import CaseVerdict, Comparison, Conclusion, Manifest
+from canaryone.model.trial import FAILED, CaseResult, Trial, outcome
 
 TrialsByTask = Mapping[str, Sequence[Trial]]
 
-_WORST_FIRST = ("fail", "warn", "incomplete", "flaky", "pass")
+_WORST_FIRST = ("fail", "warn", "incomplete", "skipped", "gone", "never-passed", "flaky", "new", "pass")
 
 
 def severity(summary: Summary) -> tuple[int, float]:
@@ -42,7 +42,11 @@ class SummaryBuilder:
 
     def cells(self) -> list[CellResult]:
         cells = [
-            CellResult(task=task, **self._summary(task, lane, {task: self._trials[lane][task]}))
+            CellResult(
+                task=task,
+                cases=self._cases(task, lane),
+                **self._summary(task, lane, {task: self._trials[lane][task]}),
+            )
             for task, lane in product(self._manifest.tasks, self._manifest.lanes)
             if task in self._trials[lane]
         ]
@@ -53,6 +57,20 @@ class SummaryBuilder:
             trial.score for by_task in self._trials.values() for trial in _counted(_flatten(by_task))
         )
         return [self._lane(name, judged) for name in self._manifest.lanes if self._trials[name]]
+
+    def _cases(self, task: str, lane: str) -> list[CaseSummary]:
+        comparison = self._comparisons.get((task, lane)) if self._compared else None
+        trials, gated = _counted(self._trials[lane][task]), comparison.cases if comparison else {}
+        results: dict[str, list[CaseResult]] = {name: [] for name in gated}
+        for trial in trials:
+            for case in trial.cases:
+                results.setdefault(case.name, []).append(case)
+            ran = {case.name for case in trial.cases}
+            for name, mark in trial.case_marks(gated).items():
+                if mark == FAILED and name not in ran:
+                    results[name].append(CaseResult(name=name, status="fail", reason=trial.reason or ""))
+        cases = [_case_summary(name, its, gated.get(name), bool(comparison)) for name, its in results.items()]
+        return sorted(cases, key=lambda case: _WORST_FIRST.index(case.verdict))
 
     def _lane(self, name: str, others_judged: bool) -> LaneResult:
         by_task = self._trials[name]
@@ -104,6 +122,24 @@ class SummaryBuilder:
         if "pass" not in statuses:
             return "fail"
         return "flaky" if "fail" in statuses else "pass"
+
+
+def _case_summary(
+    name: str, results: Sequence[CaseResult], gated: CaseVerdict | None, compared: bool
+) -> CaseSummary:
+    counts = Counter(case.status for case in results)
+    passes, runs = counts["pass"], counts["pass"] + counts["fail"]
+    counted: CaseVerdict = (
+        "skipped" if not runs else "pass" if passes == runs else "flaky" if passes else "fail"
+    )
+    return CaseSummary(
+        name=name,
+        verdict=gated or ("new" if compared and runs else counted),
+        passes=passes,
+        runs=runs,
+        skipped=counts["skipped"],
+        reasons=tally(" ".join(case.reason.split()) for case in results),
+    )
 
 
 def _flatten(by_task: TrialsByTask) -> list[Trial]:

@@ -9,7 +9,16 @@ from canaryone.model.result import CellResult, LaneResult, Percentiles, Result, 
 from canaryone.model.trial import WARN_BELOW
 from canaryone.report.summaries import severity
 
-SIGNS = {"pass": "✓", "done": "●", "warn": "⚠", "fail": "✗", "flaky": "~", "incomplete": "?", "error": "!"}
+SIGNS = {
+    "pass": "✓",
+    "done": "●",
+    "warn": "⚠",
+    "fail": "✗",
+    "flaky": "~",
+    "never-passed": "∅",
+    "incomplete": "?",
+    "error": "!",
+}
 _COUNTS = {"pass": "all passed", "flaky": "some passed", "fail": "none passed", "incomplete": "incomplete"}
 
 
@@ -59,7 +68,7 @@ _INTERVALS = "Ranges are 95% intervals, and a lane weighs its tasks equally."
 
 
 def verdict_word(result: Result, verdict: str) -> str:
-    return verdict if result.compared else _COUNTS[verdict]
+    return verdict.replace("-", " ") if result.compared else _COUNTS[verdict]
 
 
 def doubtful(score: float | None, narrated_passes: int) -> bool:

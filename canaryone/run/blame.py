@@ -198,7 +198,10 @@ def _scaled(plan: Plan, group: FailedGroup, counted: CountedTrials) -> LaneScale
 
 
 def _passes(outcomes: Outcomes) -> Outcomes:
-    return {cell: [Outcome(outcome.passed) for outcome in each] for cell, each in outcomes.items()}
+    return {
+        cell: [Outcome(outcome.passed, cases=outcome.cases) for outcome in each]
+        for cell, each in outcomes.items()
+    }
 
 
 def rerun_sizes(cells: int, tested: int) -> list[int]:

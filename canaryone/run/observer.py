@@ -38,6 +38,11 @@ class Observer:
         if trial.status != "pass":
             self.latest_failure = trial
 
+    def became_failure(self, trial: Trial) -> None:
+        """It had ended as an error."""
+        self._add(trial.cell, "error", -1)
+        self._add(trial.cell, "fail", 1)
+
     def restored(self, trials: list[Trial]) -> None:
         """These trials come from the run that is being resumed, or from shards."""
         for trial in trials:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from canaryone.cost.scale import LaneScale, Scales
-from canaryone.gate import decide
 from canaryone.model.outcomes import Cell, by_lane
 from canaryone.model.trial import CountedTrials, Trial
 from canaryone.plan.plan import Plan
 from canaryone.providers.prices import price_list
+from canaryone.verdict.gating import Gating
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,23 @@ class GateRequests:
     own cells' outcomes to the whole gate, and run what is asked of them."""
 
     def __init__(self, plan: Plan, cells: Collection[Cell]) -> None:
-        self._plan, self._cells, self._scales = plan, set(cells), scales_for(plan, plan.cells)
+        self._plan, self._cells, self._gating = plan, set(cells), Gating(plan, scales_for(plan, plan.cells))
 
     async def wanted(
         self, counted: CountedTrials, given_up: Collection[Cell]
     ) -> Mapping[Cell, Sequence[int]]:
         runs = {cell: list(counted.runs[cell]) for cell in self._plan.cells}
-        more = await asyncio.to_thread(self._more, runs, given_up)
+        more = await asyncio.to_thread(self._more, runs, counted, given_up)
         return {cell: range(len(runs[cell]), len(runs[cell]) + count) for cell, count in more.items()}
 
-    def _more(self, runs: Mapping[Cell, Sequence[Trial]], given_up: Collection[Cell] = ()) -> dict[Cell, int]:
-        scales = self._scales.update(runs)
-        more = decide(scales.baseline, scales.current, self._plan.policy, given_up=given_up).more
+    def _more(
+        self, runs: Mapping[Cell, Sequence[Trial]], counted: CountedTrials, given_up: Collection[Cell] = ()
+    ) -> dict[Cell, int]:
+        more = self._gating.decide(runs, counted.unexplained, given_up).more
         return {cell: count for cell, count in more.items() if cell in self._cells}
 
     def unfinished(self, counted: CountedTrials) -> list[Cell]:
-        return list(self._more(counted.runs))
+        return list(self._more(counted.runs, counted))
 
 
 TrialRequests = FixedRequests | GateRequests

@@ -44,6 +44,10 @@ class ErrorLimit:
         if faults & _LASTING_FAULTS or self._streak[trial.lane] >= limit:
             self._down.setdefault(trial.lane, halt)
 
+    def withdraw(self, trial: Trial) -> None:
+        """An error has turned out to be a failure."""
+        self._balance[trial.cell] -= 2
+
     def halt_for(self, cell: Cell) -> Halt | None:
         if cell.lane in self._down:
             return self._down[cell.lane]
@@ -74,6 +78,8 @@ class Scheduler:
         self._parked: dict[Cell, list[TrialPosition]] = defaultdict(list)
         self._open: dict[Cell, set[int]] = defaultdict(set)
         """Places that are queued, parked, running or being judged."""
+        self._crashed: dict[Cell, list[Trial]] = defaultdict(list)
+        """Crashes in cells that have made no call yet. To run them again would drop what may be failures."""
         self._asked: dict[Cell, set[int]] = defaultdict(set)
         self._running: Counter[Cell] = Counter()
         self._free_slots = jobs
@@ -89,7 +95,9 @@ class Scheduler:
                 await self._ask()
                 self._fill_slots()
                 if not self._news.is_set() and not any(self._open.values()):
-                    return
+                    if not self._rerun_crashes():
+                        return
+                    continue
                 await self._news.wait()
 
     async def _ask(self) -> None:
@@ -143,12 +151,35 @@ class Scheduler:
         if halt:
             self.halted.setdefault(cell, halt)
         self._queue += self._parked.pop(cell, [])
-        if trial.status == "error":
+        if trial.failure_before_call:
+            self._crashed[cell].append(trial)
+        elif trial.status == "error":
             self._counted.add(trial)
             self._queue.append((cell, index))
         self._fill_slots()
-        if trial.status != "error":
+        await self._settle_crashes(cell)
+        if trial.failure_before_call:
+            self._close(cell, index)
+        elif trial.status != "error":
             await self._enter(trial)
+
+    async def _settle_crashes(self, cell: Cell) -> None:
+        waiting = self._crashed[cell]
+        while waiting and self._executor.reaches_proxy(cell):
+            failure = await self._executor.as_failure(waiting.pop())
+            self._errors.withdraw(failure)
+            self._observer.became_failure(failure)
+            self._counted.add(failure)
+
+    def _rerun_crashes(self) -> bool:
+        """With nothing else left to show whether their cells reach the proxy, they are errors after all."""
+        crashes = [trial for trials in self._crashed.values() for trial in trials]
+        self._crashed.clear()
+        for trial in crashes:
+            self._counted.add(trial)
+            self._open[trial.cell].add(trial.index)
+            self._queue.append((trial.cell, trial.index))
+        return bool(crashes)
 
     async def _enter(self, trial: Trial) -> None:
         self._counted.add(await self._executor.judge(trial))

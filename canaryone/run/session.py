@@ -12,6 +12,7 @@ from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
 from canaryone.model.result import Result
 from canaryone.model.run import Conclusion, Manifest
 from canaryone.model.trial import CountedTrials
+from canaryone.plan.anchor import carry_anchors
 from canaryone.plan.manifest import manifest_for
 from canaryone.plan.plan import Plan
 from canaryone.plan.shards import share_of
@@ -30,6 +31,7 @@ from canaryone.trial.attempt import passes_untouched
 from canaryone.trial.executor import TrialExecutor
 from canaryone.trial.resources import RunResources, open_resources, worktrees_for
 from canaryone.verdict.conclude import RunState, conclude_fixed, conclude_test
+from canaryone.verdict.gating import Gating
 from canaryone.workspace.checkout import Checkout
 from canaryone.workspace.pool import WorktreePool
 
@@ -106,13 +108,23 @@ class _Session:
         self.run.conclusion_file.unlink(missing_ok=True)
         self.run.save(self.manifest)
         self.earlier = self.run.trials()
+        self._forgive_the_last_outage()
         self.budgets.charge_earlier_work(logged_calls(self.run.traffic), self.earlier)
         self.database.store_run(self.manifest)
         self.database.store_trials(self.manifest.run_id, self.earlier)
         self.observer.restored(self.earlier)
 
+    def _forgive_the_last_outage(self) -> None:
+        """Errors that no result followed are what stopped the run, and it goes on because that is over."""
+        counted = CountedTrials(self.earlier)
+        for trial in self.earlier:
+            if trial.unexplained and not counted.has(trial.cell, trial.index):
+                trial.unexplained = False
+                self.run.append(trial)
+
     async def _run_trials(self, resources: RunResources) -> None:
         plan = self.plan
+        resources.reach_proxy.update(trial.cell for trial in self.earlier if trial.calls)
         executor = TrialExecutor(resources, self.database)
         unjudged = [trial for trial in self.earlier if executor.wants_judging(trial)]
         counted = CountedTrials(trial for trial in self.earlier if not executor.wants_judging(trial))
@@ -151,10 +163,17 @@ class _Session:
     def _conclude(self, counted: CountedTrials) -> Conclusion:
         plan, suite = self.plan, self.plan.suite
         if plan.gated:
-            scales = scales_for(plan, plan.cells).update(counted.runs)
-            conclusion = conclude_test(plan, self.share, counted, self.state, scales, time.time())
+            gating = Gating(plan, scales_for(plan, plan.cells))
+            decisions = gating.decide(
+                counted.runs, counted.unexplained, () if plan.options.shard else self.state.halted
+            )
+            conclusion = conclude_test(
+                plan, self.share, counted, self.state, gating.scales, decisions, time.time()
+            )
         else:
             conclusion, cells = conclude_fixed(plan, self.share, counted, self.state, time.time())
+            cells, warnings = carry_anchors(plan, cells)
+            conclusion.warnings += warnings
             written = update_snapshots(suite, cells, plan.options.prune) if cells else []
             conclusion.written = [os.path.relpath(path, suite.folder) for path in written]
         if plan.options.shard is None and not self.state.interrupted:

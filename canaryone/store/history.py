@@ -112,11 +112,12 @@ def _compared(cell: Cell, before: RecordedCell | None, after: RecordedCell | Non
         found.state = "unchanged"
         return found
     outcomes = after.outcomes()
-    found.drop = (
-        decide({cell: before.outcomes()}, {cell: outcomes}, Policy(runs=len(outcomes))).cells[cell].drop
-    )
+    finding = decide({cell: before.outcomes()}, {cell: outcomes}, Policy(runs=len(outcomes))).cells[cell]
+    found.drop = finding.drop
     same_judge = before.fingerprint.judge == after.fingerprint.judge
-    if found.drop and (found.drop.low > 0 or found.drop.high < 0):
+    if {"fail", "warn"} & set(finding.cases.values()):
+        found.state = "worse"
+    elif found.drop and (found.drop.low > 0 or found.drop.high < 0):
         found.state = "worse" if found.drop.low > 0 else "better"
     elif same_judge and (really_cheaper(old, new) or really_cheaper(new, old)):
         found.state = "dearer" if really_cheaper(old, new) else "cheaper"

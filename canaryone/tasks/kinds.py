@@ -2,18 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from canaryone.agents import driver_for
 from canaryone.agents.driver import AgentInput, AgentReport
-from canaryone.config.keys import Keys
+from canaryone.config.keys import Keys, Masker
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
+from canaryone.model.trial import CaseResult
 from canaryone.process.environment import Environment
-from canaryone.process.output import ProcessResult
-from canaryone.tasks.missing_program import require_started
+from canaryone.process.output import ProcessResult, error_line
+from canaryone.tasks.answer import without_reasoning
+from canaryone.tasks.cases import UnreadableReport, read_cases, report_variables
+from canaryone.tasks.missing import require_started
 from canaryone.wire.model import Json, Reply
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ class TrialContext:
     model: str | None
     """The lane's, if an agent should be told it."""
     keys: Keys
+    masker: Masker
     meter: Meter
     call_model: Callable[[Json], Awaitable[Reply]]
     """Takes an OpenAI Chat body. Raises BudgetSpent."""
@@ -54,6 +58,7 @@ class Output:
     notes: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list, repr=False)
     diff: bytes = b""
+    cases: list[CaseResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -89,19 +94,37 @@ async def _ask(context: TrialContext) -> Output:
         failure = meter.calls[-1].error
     elif not task.verify and reply.stop != "complete":
         failure = f"the reply did not end well: it stopped for {reply.stop}"
-    elif not task.verify and not reply.text.strip():
-        failure = "the reply was empty"
+    elif not (without_reasoning(reply.text).strip() or any(entry.argument == "" for entry in task.verify)):
+        failure = f"the model refused: {reply.refusal}" if reply.refusal else "the reply was empty"
     return Output(reply.text, (reply.text or reply.refusal).encode(errors="replace"), failure)
 
 
 async def _run_command(context: TrialContext) -> Output:
-    assert context.environment
-    ended = await _process(context, context.environment, context.task.text)
+    environment = context.environment
+    assert environment
+    reporting = environment.with_variables({**environment.variables, **report_variables(environment)})
+    ended = await _process(context, reporting, context.task.text)
     if ended is None:
         return Output()
     require_started(context.task.text, ended, None)
-    failure = None if ended.returncode == 0 else f"the command exited with {ended.returncode}"
-    return Output(ended.stdout.decode(errors="replace"), _printed(ended), failure, ended.timed_out)
+    output = Output(ended.stdout.decode(errors="replace"), _printed(ended), timed_out=ended.timed_out)
+    try:
+        output.cases = (
+            [] if ended.timed_out else await asyncio.to_thread(read_cases, environment, context.masker)
+        )
+    except UnreadableReport as problem:
+        output.notes.append(f"Its tests were not checked one by one: {problem}.")
+    if ended.returncode != 0:
+        output.failure = _command_failure(ended, output.cases)
+    return output
+
+
+def _command_failure(ended: ProcessResult, cases: Sequence[CaseResult]) -> str:
+    if failed := [case for case in cases if case.status == "fail"]:
+        others = f" (and {len(failed) - 1:,} more)" if len(failed) > 1 else ""
+        return f"{failed[0].name}{others}: {failed[0].reason}"
+    said = error_line(_printed(ended).decode(errors="replace"))
+    return f"the command exited with {ended.returncode}" + (f": {said}" if said else "")
 
 
 async def _run_agent(context: TrialContext) -> Output:

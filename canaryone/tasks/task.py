@@ -26,6 +26,14 @@ from canaryone.tasks.verifiers import VERIFIERS, VerifyEntry
 MAX_RUNS = 1000
 
 Runs = Annotated[int, Field(ge=1, le=MAX_RUNS)]
+VERIFYING = ("verify", *(name for name, kind in KINDS.items() if kind.text_is_command), "protect", "hidden")
+"""The keys that decide whether a trial passed."""
+_IGNORED_PARAMS = {
+    **dict.fromkeys(("messages", "input", "prompt", "contents"), "Put the question in `ask`"),
+    **dict.fromkeys(("system", "instructions"), "Move it to `system`, beside `ask`"),
+    "stream": "To get whole replies, set `stream: false` on the lane",
+}
+
 Paths = Annotated[list[RelativePath], OneOrMore]
 
 
@@ -107,6 +115,9 @@ class Task(Defaults):
             for key in kind.own_keys:
                 if getattr(self, key) and key not in KINDS[self.kind].own_keys:
                     raise NestedError((key,), f"only `{name}` tasks take this key. Remove it")
+        for key, advice in _IGNORED_PARAMS.items():
+            if key in self.params and (key, self.params[key]) != ("stream", True):
+                raise NestedError(("params", key), f"this would be ignored. {advice}")
         if self.system and self.system_file:
             raise NestedError(("system_file",), "`system` is set as well. Keep one of the two")
         if KINDS[self.kind].has_agent and not self.verify:

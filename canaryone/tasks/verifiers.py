@@ -1,6 +1,6 @@
 """The checks that decide whether a trial passed: how each is written in the config, and what it does."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,10 +14,11 @@ from canaryone.model.base import Section
 from canaryone.model.trial import CheckResult
 from canaryone.process.cancellation import in_thread_uncancelled
 from canaryone.process.environment import Environment
-from canaryone.process.output import excerpt, how_it_ended
+from canaryone.process.output import error_line, excerpt, how_it_ended, was_cut
 from canaryone.tasks import regex_search
+from canaryone.tasks.answer import as_read, without_reasoning
 from canaryone.tasks.kinds import Output
-from canaryone.tasks.missing_program import require_started
+from canaryone.tasks.missing import require_started
 
 if TYPE_CHECKING:
     from canaryone.tasks.task import Task
@@ -26,6 +27,7 @@ MAX_OUTPUT_BYTES = 8000
 REGEX_TIMEOUT_S = 10
 
 _QUOTED_BYTES = 300
+_NAMED_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class Verifier:
 async def _run(command: str, context: VerifierContext) -> tuple[bool, str]:
     task, output, environment, masker = context.task, context.output, context.environment, context.masker
     assert environment
-    answer_file = await in_thread_uncancelled(_write_answer, environment.scratch, masker.text(output.answer))
+    answer_file = await in_thread_uncancelled(
+        _write_answer, environment.scratch, masker.text(without_reasoning(output.answer))
+    )
     environment = environment.with_variables(
         {**environment.variables, "CANARYONE_ANSWER_FILE": str(answer_file)}
     )
@@ -75,29 +79,39 @@ def _write_answer(scratch: Path, answer: str) -> Path:
 
 
 async def _contains(text: str, context: VerifierContext) -> tuple[bool, str]:
-    return _on_reply(text in context.output.answer, "The reply does not contain this text.", context)
+    answer, text = as_read(context.output.answer, text)
+    return _on_reply(text in answer, "The reply does not contain this text.", answer, context)
 
 
 async def _not_contains(text: str, context: VerifierContext) -> tuple[bool, str]:
-    return _on_reply(text not in context.output.answer, "The reply contains this text.", context)
+    answer, text = as_read(context.output.answer, text)
+    if was_cut(answer):
+        return False, "The output is too long to be searched whole. Print less, or use a `run` check."
+    return _on_reply(text not in answer, "The reply contains this text.", answer, context)
 
 
 async def _equals(text: str, context: VerifierContext) -> tuple[bool, str]:
-    return _on_reply(context.output.answer.strip() == text.strip(), "The reply is not this text.", context)
+    answer, text = as_read(context.output.answer, text)
+    if answer.strip() == text.strip():
+        return True, ""
+    return _on_reply(False, "The reply is not this text.", answer, context)
 
 
 async def _regex(pattern: str, context: VerifierContext) -> tuple[bool, str]:
+    answer, pattern = as_read(context.output.answer, pattern, pattern=True)
     limit = min(context.task.timeout, REGEX_TIMEOUT_S)
-    if (found := await regex_search.search(pattern, context.output.answer, limit)) is None:
+    if (found := await regex_search.search(pattern, answer, limit)) is None:
         return False, f"The search did not finish in {limit:g} s. Simplify nested repeats like (a+)+."
-    return _on_reply(found, "Nothing in the reply matches.", context)
+    return _on_reply(found, "Nothing in the reply matches.", answer, context)
 
 
-def _on_reply(passed: bool, complaint: str, context: VerifierContext) -> tuple[bool, str]:
+def _on_reply(passed: bool, complaint: str, answer: str, context: VerifierContext) -> tuple[bool, str]:
+    if not answer.strip():
+        return False, "The reply was empty."
     if passed:
         return True, ""
-    reply = excerpt(context.masker.text(context.output.answer).encode(errors="replace"), _QUOTED_BYTES)
-    return False, f"{complaint} " + (f"It was:\n{reply}" if reply else "It was empty.")
+    reply = excerpt(context.masker.text(answer).encode(errors="replace"), _QUOTED_BYTES)
+    return False, f"{complaint} It was:\n{reply}"
 
 
 VERIFIERS = {
@@ -147,6 +161,17 @@ else:
             key: (each.argument | None, Field(None, description=each.help)) for key, each in VERIFIERS.items()
         },
     )
+
+
+def check_failure(checks: Iterable[CheckResult]) -> str | None:
+    """The first failed check, and what it saw."""
+    for check in checks:
+        if not check.passed:
+            said = error_line(check.output) if VERIFIERS[check.kind].is_command else check.output
+            return (
+                f"check failed: {check.kind} `{words.shortened(check.argument, _NAMED_CHARACTERS)}`: {said}"
+            )
+    return None
 
 
 async def verify(context: VerifierContext) -> list[CheckResult]:

@@ -4,10 +4,12 @@ import re
 import shutil
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 
 from canaryone.config.keys import Masker
 from canaryone.cost.spend import metered_spend, reported_spend
 from canaryone.errors import SetupFailed
+from canaryone.model.call import Call
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CheckResult, Halt, Trial, trial_id
 from canaryone.model.usage import Spend
@@ -15,12 +17,13 @@ from canaryone.plan.variables import trial_variables
 from canaryone.process.environment import Environment
 from canaryone.proxy.server import Access
 from canaryone.tasks.kinds import KINDS, Output, TrialContext
-from canaryone.tasks.missing_program import MissingProgram
+from canaryone.tasks.missing import Absent, MissingProgram
 from canaryone.tasks.task import Task
-from canaryone.tasks.verifiers import VerifierContext, verify
+from canaryone.tasks.verifiers import VerifierContext, check_failure, verify
+from canaryone.trial.causes import absent_here, outage_among, require_present
 from canaryone.trial.resources import RunResources
 from canaryone.trial.services import running
-from canaryone.trial.status import Ending, ending, one_line
+from canaryone.trial.status import Circumstances, Ending, ending, one_line
 from canaryone.workspace.pool import Slot
 
 _FULL_DISK_BYTES = 1 << 20
@@ -42,7 +45,11 @@ class Attempt:
             self.task = self.task.model_copy(update={"timeout": timeout})
         self.id = trial_id(*cell, index, attempt)
         self.meter = resources.meter(self.id, cell.task)
+        self.grader_meter = resources.meter(f"{self.id}/verify", cell.task)
+        """For the verifiers' own calls, which are no part of the app's cost."""
         self.output = Output()
+        self.absent: list[Absent] = []
+        self.outage: Call | None = None
         self.tampered: list[str] = []
         self.checks: list[CheckResult] = []
         self.verified = False
@@ -63,19 +70,29 @@ class Attempt:
             else:
                 await self._perform(None, None)
                 await self._verify(None)
+                self.outage = await outage_among(self.meter.calls, None)
             return self.result()
         except SetupFailed as failure:
             self.output.printed += str(failure).encode(errors="replace")
-            end = Ending("error", f"set-up failed: {failure}", last=isinstance(failure, MissingProgram))
+            end = Ending(
+                "error", f"set-up failed: {failure}", isinstance(failure, MissingProgram), unexplained=True
+            )
             return self._record(end)
 
     def result(self) -> tuple[Trial, Halt | None]:
-        return self._record(
-            ending(self.output, self.checks, self.meter, native=self.lane.native, timeout=self.task.timeout)
+        recorded = self.plan.baseline.cells.get(self.cell) if self.plan.gated else None
+        started = self.output.agent.mcp_servers
+        lost = (
+            [name for name in recorded.mcp_servers if name not in started]
+            if recorded and started is not None
+            else []
         )
+        reaches_proxy = self.cell in self.resources.reach_proxy
+        known = Circumstances(self.lane.native, self.task.timeout, reaches_proxy, self.outage, lost)
+        return self._record(ending(self.output, self.checks, self.meter, known))
 
     async def _in_worktree(self, slot: Slot) -> None:
-        # Services may call the model, so they start with its access; they outlive that for the verifiers.
+        # Services may call the model, so they start with its access and keep it for the verifiers.
         async with AsyncExitStack() as services, AsyncExitStack() as model_access:
             proxy = self.resources.proxies.get(self.cell.lane)
             access = await model_access.enter_async_context(proxy.access(self.meter)) if proxy else None
@@ -83,11 +100,14 @@ class Attempt:
             ours |= access.env if access else {}
             slot = await _start_services(self.resources, services, self.task, slot, ours, self.id)
             await self._perform(slot, access)
-            await model_access.aclose()
+            if not self.task.services:
+                await model_access.aclose()
             self.output.diff = await slot.diff()
             self.tampered = await slot.restore_for_verifiers()
-            await self._verify(slot)
+            await self._verify_in(slot, access)
+            await model_access.aclose()
             self._require_space()
+            await self._find_causes(slot)
             self.verified = True
 
     async def _perform(self, environment: Environment | None, access: Access | None) -> None:
@@ -96,6 +116,7 @@ class Attempt:
             self.plan.system_prompts[self.cell.task],
             None if self.lane.simulated else self.lane.model,
             self.plan.keys,
+            self.plan.masker,
             self.meter,
             lambda body: self.resources.proxies[self.cell.lane].call(self.meter, body),
             environment,
@@ -103,6 +124,32 @@ class Attempt:
             access.key if access else None,
         )
         self.output = await KINDS[self.task.kind].perform(context)
+
+    async def _verify_in(self, slot: Slot, apps: Access | None) -> None:
+        """The verifiers get the app's variables, with an address of their own in place of the app's."""
+        if not (grader := self.resources.graders.get(self.cell.lane)):
+            await self._verify(slot)
+            return
+        async with grader.access(self.grader_meter) as access:
+            variables = dict(slot.variables)
+            for old, new in ((apps.base_url, access.base_url), (apps.key, access.key)) if apps else ():
+                variables = {name: value.replace(old, new) for name, value in variables.items()}
+            await self._verify(slot.with_variables(variables | access.env))
+        if self.grader_meter.refused:
+            self.meter.refuse(self.grader_meter.refused)
+
+    async def _find_causes(self, slot: Slot) -> None:
+        output, exchanges = self.output, partial(self.resources.traffic.exchanges, self.id)
+        retries = exchanges if self.task.agent and not output.timed_out else None
+        self.outage = await outage_among(self.meter.calls, retries) or await outage_among(
+            self.grader_meter.calls, None
+        )
+        if not (self.outage or self.meter.refused):
+            self.absent = await absent_here(
+                self.plan, self.cell, output, self.checks, slot.variables, exchanges
+            )
+            failed = bool(output.failure or check_failure(self.checks))
+            require_present(self.absent, self.plan, self.cell, output, failed)
 
     async def _verify(self, environment: Environment | None) -> None:
         if not (self.output.failure or self.output.timed_out or self.meter.refused):
@@ -129,7 +176,14 @@ class Attempt:
             duration_s=round(time.time() - self.started_at, 3),
             spend=self._settle_spend(),
             calls=self.meter.calls,
+            judge_calls=self.grader_meter.calls,
             checks=self.checks,
+            cases=self.output.cases,
+            unexplained=end.unexplained,
+            failure_before_call=end.failure_before_call
+            and one_line(self.masker.text(end.failure_before_call)),
+            missing=[absent.name for absent in self.absent],
+            mcp_servers=self.output.agent.mcp_servers or [],
             tampered=self.tampered,
             notes=self.output.notes,
         )

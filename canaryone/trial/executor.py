@@ -44,9 +44,21 @@ class TrialExecutor:
             if running.verified:
                 await uncancelled(self._keep(running.result()[0], running))
             raise
+        if trial.calls:
+            self._resources.reach_proxy.add(cell)
         # It has been paid for, so a cancellation that comes now waits until it is on disk.
         await uncancelled(self._keep(trial, running))
         return trial, halt
+
+    def reaches_proxy(self, cell: Cell) -> bool:
+        return cell in self._resources.reach_proxy
+
+    async def as_failure(self, trial: Trial) -> Trial:
+        """Store a crash before the first call as a failure, now that its cell is known to make calls."""
+        failure = {"status": "fail", "reason": trial.failure_before_call, "failure_before_call": None}
+        trial = trial.model_copy(update=failure | {"unexplained": False})
+        await uncancelled(asyncio.to_thread(self._store, trial))
+        return trial
 
     async def _keep(self, trial: Trial, attempt: Attempt) -> None:
         exchanges = await self._resources.traffic.exchanges(trial.id)

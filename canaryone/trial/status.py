@@ -1,13 +1,19 @@
-"""Whose fault a trial's end was. An outage must never count against the agent."""
+"""Whose doing a trial's end was. Whether a trial counts never depends on whether it passed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from canaryone import words
 from canaryone.cost.meter import Meter
+from canaryone.model.call import Call
 from canaryone.model.trial import CheckResult, Status
+from canaryone.process.output import error_line
 from canaryone.tasks.kinds import Output
+from canaryone.tasks.verifiers import check_failure
 
 _REASON_START, _REASON_END = 160, 240
+_SURELY_NOT_THE_APPS = ("provider", "host", "key", "credit", "budget")
 
 
 class Ending(NamedTuple):
@@ -15,31 +21,47 @@ class Ending(NamedTuple):
     reason: str | None = None
     last: bool = False
     """Another trial of this cell would go the same way."""
+    unexplained: bool = False
+    failure_before_call: str | None = None
 
 
-def ending(
-    output: Output, checks: Sequence[CheckResult], meter: Meter, *, native: bool, timeout: float
-) -> Ending:
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of a trial besides its own output."""
+
+    native: bool
+    timeout: float
+    reaches_proxy: bool
+    """Another trial of its cell has called the model, now or when it was recorded."""
+    outage: Call | None = None
+    """A call that failed through no fault of its request, and was not made good."""
+    lost_servers: Sequence[str] = ()
+    """MCP servers that started when the cell was recorded, and did not now."""
+
+
+def ending(output: Output, checks: Sequence[CheckResult], meter: Meter, known: Circumstances) -> Ending:
     if meter.refused:
         return Ending("error", meter.refused, last=True)
     if reason := output.agent.unstartable:
         return Ending("error", reason, last=True)
-    if not native and not meter.calls:
-        return Ending("error", _no_call(output))
-    failure = (
-        f"it ran out of time after {timeout:g} s" if output.timed_out else output.failure or _failed(checks)
-    )
-    if failure is None:
-        return Ending("pass")
-    if outage := next((call for call in meter.calls if call.fault not in (None, "request")), None):
-        return Ending("error", outage.error or f"a call failed ({outage.fault})")
-    if native and output.agent.error:
+    failure = _failure(output, checks, known)
+    if not known.native and not meter.calls:
+        return _without_call(output, failure, known)
+    if outage := known.outage:
+        # An app that gives up waiting has met a slow provider, or has made its replies slow.
+        explained = outage.fault in _SURELY_NOT_THE_APPS and not (output.timed_out or _hung_up(outage))
+        return Ending("error", outage.error or f"a call failed ({outage.fault})", unexplained=not explained)
+    if known.native and output.agent.error:
         return Ending("error", output.agent.error)
-    if output.timed_out and meter.silent_s > timeout / 2:
-        return Ending(
-            "error", f"the provider was silent for {meter.silent_s:.0f} of the {timeout:g} s allowed"
-        )
-    refused = next((call.error for call in meter.calls if call.fault and call.error != failure), None)
+    if output.timed_out and meter.silent_s > known.timeout / 2:
+        reason = f"the provider was silent for {meter.silent_s:.0f} of the {known.timeout:g} s allowed"
+        return Ending("error", reason, unexplained=True)
+    if failure is None and (known.native or any(map(_answered, meter.calls))):
+        return Ending("pass")
+    failure = failure or "the model never answered"
+    refused = next(
+        (call.error for call in meter.calls if call.fault == "request" and call.error != failure), None
+    )
     return Ending("fail", f"{failure}, after a refused call: {refused}" if refused else failure)
 
 
@@ -51,16 +73,39 @@ def one_line(text: str) -> str:
     return f"{line[: _REASON_START - 1]}…{line[-_REASON_END:]}"
 
 
-def _failed(checks: Sequence[CheckResult]) -> str | None:
-    check = next((check for check in checks if not check.passed), None)
-    return f"check failed: {check.kind} `{check.argument}`" if check else None
+def _failure(output: Output, checks: Sequence[CheckResult], known: Circumstances) -> str | None:
+    if known.lost_servers:
+        return f"the MCP server {words.listing(known.lost_servers)} started when recorded, but not now"
+    if output.timed_out:
+        return f"it ran out of time after {known.timeout:g} s"
+    return output.failure or check_failure(checks)
 
 
-def _no_call(output: Output) -> str:
-    last_line = output.agent.error or output.printed.decode(errors="replace").strip().rpartition("\n")[2]
-    said = f" (its last words: {last_line})" if last_line and len(last_line) < 200 else ""
+def _hung_up(call: Call) -> bool:
+    return (call.error or "").startswith("The client hung up")
+
+
+def _answered(call: Call) -> bool:
+    """A client may stop reading once it has the text that it needs."""
+    return call.error is None or call.ttft_ms is not None or call.tool_calls > 0
+
+
+def _without_call(output: Output, failure: str | None, known: Circumstances) -> Ending:
+    said = output.agent.error or error_line(output.printed.decode(errors="replace"))
+    if failure and not output.timed_out:
+        crash = output.failure or (f"it ended before its first call: {said}" if said else failure)
+        if known.reaches_proxy:
+            return Ending("fail", crash)
+    else:
+        crash = None
+    if skipped := [case for case in output.cases if case.status == "skipped"]:
+        names = words.listing([case.name for case in skipped])
+        step = f": {names} did not run ({skipped[0].reason or 'skipped'}). Have the tests run here"
+    else:
+        step = (f" (its last words: {said})" if said and len(said) < 200 else "") + (
+            ". Check that it starts and takes its base URL from the environment; `canaryone doctor` can help"
+        )
     when = " before the timeout" if output.timed_out else ""
-    return (
-        f"no call reached the proxy{when}{said}. "
-        "Check that it starts and takes its base URL from the environment; `canaryone doctor` can help"
+    return Ending(
+        "error", f"no call reached the proxy{when}{step}", unexplained=True, failure_before_call=crash
     )

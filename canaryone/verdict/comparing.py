@@ -1,23 +1,25 @@
 """A `test` run against its baseline: the gate's findings, what changed, and what went untested."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from canaryone import words
 from canaryone.cost.scale import Scales
-from canaryone.gate import Decision, Finding, detectable_drops, figures
+from canaryone.gate import Finding, detectable_drops, figures
 from canaryone.model.outcomes import Cell, Outcome
-from canaryone.model.run import Comparison
-from canaryone.model.snapshot import Change, changes_between, with_traffic
-from canaryone.model.trial import CountedTrials, Trial
+from canaryone.model.run import CaseVerdict, Comparison
+from canaryone.model.snapshot import Change, RecordedCell, changes_between, with_traffic
+from canaryone.model.trial import FAILED, NOT_RUN, PASSED, SKIPPED, CountedTrials, Trial
 from canaryone.plan.plan import Plan
+from canaryone.verdict.gating import Decisions
+from canaryone.words import cell_list
 
 
-def comparisons(plan: Plan, scales: Scales, decision: Decision) -> list[Comparison]:
+def comparisons(plan: Plan, scales: Scales, decisions: Decisions, counted: CountedTrials) -> list[Comparison]:
     drops = detectable_drops(scales.baseline, scales.current, plan.policy)
     billed: dict[str, dict[str, list[Outcome]]] = {lane: {} for lane in plan.lanes}
-    for task, lane in plan.cells:
-        billed[lane][task] = plan.baseline.cells[Cell(task, lane)].outcomes()
+    for cell in plan.cells:
+        billed[cell.lane][cell.task] = plan.baseline.cells[cell].outcomes()
 
     def comparison(task: str | None, lane: str, finding: Finding, drop: float | None) -> Comparison:
         return Comparison(
@@ -33,12 +35,118 @@ def comparisons(plan: Plan, scales: Scales, decision: Decision) -> list[Comparis
             weighted=scales.lanes[lane].weighted,
             recorded=figures(billed[lane] if task is None else {task: billed[lane][task]}),
             detectable_drop=drop,
+            cost_tolerance=plan.policy.cost_tolerance,
         )
 
-    return [
-        *(comparison(None, lane, decision.lanes[lane], drops.lanes[lane]) for lane in plan.lanes),
-        *(comparison(*cell, decision.cells[cell], drops.cells[cell]) for cell in plan.cells),
-    ]
+    lanes = {
+        name: comparison(None, name, _lane_finding(decisions, name), drops.lanes[name]) for name in plan.lanes
+    }
+    cells = [comparison(*cell, decisions.main.cells[cell], drops.cells[cell]) for cell in plan.cells]
+    for cell, found in zip(plan.cells, cells, strict=True):
+        _add_cases(found, plan.baseline.cells[cell], decisions.main.cells[cell], counted.runs[cell])
+        doubted = decisions.with_doubts and decisions.with_doubts.cells[cell].verdict in (
+            "fail",
+            "incomplete",
+        )
+        if doubted or "skipped" in found.cases.values():
+            _withhold(found, lanes[cell.lane])
+    for name, found in lanes.items():
+        if decisions.with_doubts and decisions.with_doubts.lanes[name].verdict == "fail":
+            _withhold(found)
+        found.cost_unknown = scales.lanes[name].cost_unknown
+        if found.cost_unknown and found.verdict not in ("fail", "warn", "incomplete"):
+            found.verdict, found.check = "fail" if plan.policy.strictness == "strict" else "warn", "cost"
+    return [*lanes.values(), *cells]
+
+
+def _lane_finding(decisions: Decisions, lane: str) -> Finding:
+    guarded = decisions.without_new_cells
+    found = guarded.lanes[lane] if guarded and lane in guarded.lanes else None
+    main = decisions.main.lanes[lane]
+    return found if found and found.verdict == "fail" and main.verdict != "fail" else main
+
+
+def _withhold(*found: Comparison) -> None:
+    for each in found:
+        if each.verdict != "fail":
+            each.verdict, each.check = "incomplete", None
+
+
+def _add_cases(found: Comparison, recorded: RecordedCell, finding: Finding, trials: Sequence[Trial]) -> None:
+    skipped = {case.name for trial in trials for case in trial.cases if case.status == "skipped"}
+    for name in recorded.cases_that_ran() if trials else ():
+        marks = recorded.cases[name]
+        found.recorded_cases[name] = marks.count(PASSED), marks.count(PASSED) + marks.count(FAILED)
+        if name in finding.cases:
+            found.cases[name] = finding.cases[name]
+        elif _skipped_with_its_file(name, skipped):
+            # One that was skipped now and then is left to the gate, which counts skips as failures.
+            found.cases[name] = "flaky" if SKIPPED in marks else "skipped"
+        elif NOT_RUN not in marks and not all(_stopped_early(trial, recorded) for trial in trials):
+            found.cases[name] = "gone"
+
+
+def _skipped_with_its_file(name: str, skipped: Collection[str]) -> bool:
+    return name in skipped or name.partition("::")[0] in skipped
+
+
+def _stopped_early(trial: Trial, recorded: RecordedCell) -> bool:
+    """A runner may stop at its first failure, as `pytest -x` does."""
+    return (
+        bool(trial.cases)
+        and trial.cases[-1].status == "fail"
+        and PASSED in recorded.cases.get(trial.cases[-1].name, "")
+    )
+
+
+def cases_with(found: Sequence[Comparison], verdict: CaseVerdict) -> dict[Cell, list[str]]:
+    named = ((each, [name for name, its in each.cases.items() if its == verdict]) for each in found)
+    return {Cell(each.task, each.lane): names for each, names in named if each.task and names}
+
+
+def skipped_cases(found: Sequence[Comparison], counted: CountedTrials) -> Iterator[str]:
+    for cell, names in cases_with(found, "skipped").items():
+        cases = (case for trial in counted.runs[cell] for case in trial.cases if case.status == "skipped")
+        why = next(
+            (
+                f" ({case.reason})"
+                for case in cases
+                if case.reason and _skipped_with_its_file(names[0], [case.name])
+            ),
+            "",
+        )
+        yield (
+            f"Task {cell_list([cell])} ran {words.listing(names, 10)} when it was recorded, but skips "
+            f"{'it' if len(names) == 1 else 'them'} now{why}. Set up what is needed, or record again."
+        )
+
+
+def hidden_failures(decisions: Decisions, counted: CountedTrials) -> Iterator[str]:
+    """Where the gate would fail if unexplained errors and skips were failures."""
+    if not (doubts := decisions.with_doubts):
+        return
+    for lane in (lane for lane, found in doubts.lanes.items() if found.verdict == "fail"):
+        if decisions.main.lanes[lane].verdict == "fail":
+            continue
+        trials = [trial for trial in counted.trials.values() if trial.lane == lane]
+        if errors := [trial for trial in trials if trial.unexplained]:
+            yield (
+                f"{words.count(len(errors), 'trial')} of {cell_list(dict.fromkeys(t.cell for t in errors))} "
+                f"ended in an error that the change may have caused, and as failures they would be a "
+                f"regression: {(errors[0].reason or '').rstrip('.')}. "
+                "Mend that, or raise `timeout`, and run again."
+            )
+            continue
+        for cell in (cell for cell in doubts.cells if cell.lane == lane):
+            ran = decisions.main.cells[cell].cases
+            skipped = [
+                case.name for trial in counted.runs[cell] for case in trial.cases if case.status == "skipped"
+            ]
+            if names := [name for name in dict.fromkeys(skipped) if name in ran]:
+                yield (
+                    f"Task {cell_list([cell])} often skips {words.listing(names, 10)} now, and as failures "
+                    "those skips would be a regression. Set up what is needed, or record again."
+                )
 
 
 def changes(plan: Plan, counted: CountedTrials) -> list[Change]:

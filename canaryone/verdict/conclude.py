@@ -1,21 +1,23 @@
 """From a run's trials to its exit code. Only a regression gives 1, and nothing unknown gives 0."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import fmean
 
+from canaryone import words
 from canaryone.cost.scale import Scales
 from canaryone.cost.spend import billed_usd
 from canaryone.errors import Exit
-from canaryone.gate import decide
 from canaryone.model.outcomes import Cell
 from canaryone.model.run import Conclusion
 from canaryone.model.snapshot import RecordedCell, with_traffic
-from canaryone.model.trial import CountedTrials, Halt, Trial
-from canaryone.plan.plan import Plan
+from canaryone.model.trial import PASSED, CountedTrials, Halt, Trial
+from canaryone.plan.plan import TO_ACCEPT, Plan
 from canaryone.plan.shards import Share
 from canaryone.verdict import comparing
+from canaryone.verdict.gating import Decisions
 from canaryone.words import cell_list
 
 
@@ -36,21 +38,41 @@ class RunState:
 
 
 def conclude_test(
-    plan: Plan, share: Share, counted: CountedTrials, state: RunState, scales: Scales, now: float
+    plan: Plan,
+    share: Share,
+    counted: CountedTrials,
+    state: RunState,
+    scales: Scales,
+    decisions: Decisions,
+    now: float,
 ) -> Conclusion:
-    """`scales` must already hold the counted trials."""
     if plan.options.shard:
-        wanted = decide(scales.baseline, scales.current, plan.policy).more
-        return _conclusion(plan, state, now, [cell for cell in wanted if cell in share.places])
-    decision = decide(scales.baseline, scales.current, plan.policy, given_up=state.halted)
-    unfinished = [cell for cell in plan.cells if decision.cells[cell].verdict == "incomplete"]
+        return _conclusion(plan, state, now, [cell for cell in decisions.more if cell in share.places])
+    found = comparing.comparisons(plan, scales, decisions, counted)
+    unfinished = [Cell(each.task, each.lane) for each in found if each.task and each.verdict == "incomplete"]
     judged = [cell for cell in plan.cells if _was_judged(plan, cell)]
-    doubts = [*comparing.untested_models(plan, counted.runs), *_dead_judge(plan, counted, judged)]
+    doubts = [
+        *comparing.hidden_failures(decisions, counted),
+        *comparing.skipped_cases(found, counted),
+        *comparing.untested_models(plan, counted.runs),
+        *_dead_judge(plan, counted, judged),
+    ]
     conclusion = _conclusion(plan, state, now, unfinished, [] if state.interrupted else doubts)
-    conclusion.comparisons = comparing.comparisons(plan, scales, decision)
-    conclusion.changes = comparing.changes(plan, counted)
-    if decision.regressed and not state.interrupted:
+    conclusion.comparisons, conclusion.changes = found, comparing.changes(plan, counted)
+    gone = comparing.cases_with(found, "gone")
+    guarded = [cell for cell in gone if plan.baseline.commit and cell not in plan.baseline.new]
+    for cell, names in gone.items():
+        text = f"{cell_list([cell])} no longer runs {words.listing(names, 10)}."
+        if cell in guarded:
+            conclusion.problems.append(f"Task {text} If that is intended, {TO_ACCEPT}.")
+        else:
+            conclusion.warnings.append(f"Task {text} If that is intended, record again.")
+    if any(each.verdict == "fail" for each in found) and not state.interrupted:
         conclusion.exit_code = Exit.REGRESSION
+    elif conclusion.exit_code == Exit.OK and any(each.verdict == "incomplete" for each in found):
+        conclusion.exit_code = Exit.CANNOT_RUN
+    elif guarded and conclusion.exit_code == Exit.OK:
+        conclusion.exit_code = Exit.USAGE
     return conclusion
 
 
@@ -65,9 +87,7 @@ def conclude_fixed(
     # In place of a judged cell, it would turn the check on quality off for every later `test`.
     held_back = [cell for cell in unjudged if _was_judged(plan, cell) or state.judge_ran_out_of_budget]
     left_out = dict.fromkeys([*unfinished, *held_back])
-    cells = {
-        cell: _recorded(plan, cell, counted.runs[cell], now) for cell in plan.cells if cell not in left_out
-    }
+    cells = {cell: _recorded(plan, cell, counted, now) for cell in plan.cells if cell not in left_out}
     without_scores = [cell for cell in unjudged if cell in cells]
     for cell in without_scores:
         cells[cell].fingerprint.judge = None
@@ -93,13 +113,27 @@ def _conclusion(
     )
 
 
-def _recorded(plan: Plan, cell: Cell, trials: Sequence[Trial], now: float) -> RecordedCell:
+def _recorded(plan: Plan, cell: Cell, counted: CountedTrials, now: float) -> RecordedCell:
+    trials = counted.runs[cell]
+    reported = [trial for trial in trials if trial.cases]
+    seen = Counter(case.name for trial in reported for case in trial.cases)
+    # A name that seldom comes back, such as one with a time in it, cannot be compared.
+    names = dict.fromkeys(name for name, times in seen.items() if 2 * times >= len(reported))
+    marks = [trial.case_marks(names) for trial in trials]
     judging = [usd for trial in trials if (usd := billed_usd(trial.judge_calls)) is not None]
     return RecordedCell(
         recorded_at=datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         fingerprint=with_traffic(plan.fingerprints[cell], trials),
         judge_usd=round(fmean(judging), 9) if judging else None,
         trials=[trial.recorded() for trial in trials],
+        cases={name: "".join(each[name] for each in marks) for name in names},
+        unexplained_errors=sum(counted.unexplained[cell, trial.index] for trial in trials),
+        missing=sorted({name for trial in trials for name in trial.missing})
+        if plan.tasks[cell.task].needs_worktree
+        else None,
+        mcp_servers=[
+            name for name in trials[0].mcp_servers if all(name in trial.mcp_servers for trial in trials)
+        ],
     )
 
 
@@ -109,10 +143,19 @@ def _recording_notes(
     without_scores: Collection[Cell],
     left_out: Collection[Cell],
 ) -> Iterator[str]:
-    if never := [cell for cell in cells if all(trial.status != "pass" for trial in cells[cell].trials)]:
+    passless = [cell for cell in cells if all(trial.status != "pass" for trial in cells[cell].trials)]
+    if never := [
+        cell for cell in passless if not any(PASSED in marks for marks in cells[cell].cases.values())
+    ]:
         yield f"No trial of {cell_list(never)} passed, so `test` cannot see it get worse."
+    for cell, recorded in cells.items():
+        if skipped := [name for name in recorded.cases if name not in recorded.cases_that_ran()]:
+            yield f"Task {cell_list([cell])} skipped {words.listing(skipped)}, which `test` cannot guard."
+        if recorded.missing:
+            yield f"Task {cell_list([cell])} looked for {words.listing(recorded.missing)} in vain."
+    lost = [cell for cell in plan.baseline.unselected if cell.task not in plan.suite.tasks]
     pruned = {cell.lane for cell in cells if plan.options.prune}
-    if cells and (stale := [cell for cell in plan.baseline.stale if cell.lane not in pruned]):
+    if cells and (stale := [cell for cell in lost if cell.lane not in pruned]):
         yield f"The snapshot holds {cell_list(stale)}, which the config has lost. `record --prune` drops it."
     if without_scores:
         yield (

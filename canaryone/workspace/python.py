@@ -128,6 +128,7 @@ def write_hook(folder: Path, checkout: Path, worktree: Path) -> None:
     source = Path(__file__).with_name("redirect.py").read_text()
     places = (str(checkout), str(worktree))
     (folder / "canaryone_redirect.py").write_text(f"{source}\nPLACES = {places!a}\n")
+    shutil.copyfile(Path(__file__).with_name("pytest_plugin.py"), folder / "canaryone_pytest.py")
     (folder / "sitecustomize.py").write_text(
         "import canaryone_redirect as hook\nhook.run_shadowed_sitecustomize()\nhook.redirect(*hook.PLACES)\n"
     )

@@ -1,11 +1,12 @@
 """Makes a trial's Python import the trial's copy of the project, where an install points at the checkout.
+It also has pytest load our plugin.
 
 A slot holds a copy of this file. It runs in the user's Python, which may be an old
 one, at every start, so it imports next to nothing.
 """
 
 # pathlib is slow to import.
-# ruff: noqa: PTH110, PTH113, PTH117, PTH118, PTH123
+# ruff: noqa: PTH110, PTH113, PTH117, PTH118, PTH120, PTH123
 
 import os
 import sys
@@ -48,7 +49,23 @@ class _Finder:
         return spec_from_file_location(name, moved) if os.path.exists(moved) else None
 
 
+class _PytestWatcher:
+    """Names our plugin only in a Python that can import it. Any other pytest would stop with an error."""
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name == "_pytest.main" and "CANARYONE_PYTEST_FILE" in os.environ:
+            named = filter(None, os.environ.get("PYTEST_PLUGINS", "").split(","))
+            os.environ["PYTEST_PLUGINS"] = ",".join(dict.fromkeys([*named, "canaryone_pytest"]))
+        if name != "canaryone_pytest":
+            return None
+        from importlib.util import spec_from_file_location
+
+        return spec_from_file_location(name, os.path.join(os.path.dirname(__file__), name + ".py"))
+
+
 def redirect(checkout: str, worktree: str) -> None:
+    if not any(isinstance(finder, _PytestWatcher) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _PytestWatcher())
     move = _Move(checkout, worktree)
     sys.path[:] = map(move, sys.path)
     for name, module in list(sys.modules.items()):

@@ -5,7 +5,7 @@ from support.slots import PATH, one_slot
 from canaryone.config.keys import Masker
 from canaryone.process.environment import Environment
 from canaryone.tasks.kinds import Output
-from canaryone.tasks.missing_program import MissingProgram
+from canaryone.tasks.missing import MissingProgram
 from canaryone.tasks.task import Task
 from canaryone.tasks.verifiers import MAX_OUTPUT_BYTES, VerifierContext, verify
 
