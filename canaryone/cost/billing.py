@@ -1,5 +1,6 @@
 """What one call costs: a price with its fine print, and the bill of each attempt."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,6 +11,7 @@ from canaryone.wire.model import HUNG_UP, Reply
 
 _HOUR_OVER_MINUTES = 1.6
 """Anthropic bills a write that is kept for an hour at 2 times the input price, and a plain one at 1.25."""
+_LEFT_BY_US = (HUNG_UP, "timeout", "too_large")
 
 
 def usd_at(price: Price, tokens: Tokens) -> float:
@@ -44,8 +46,10 @@ class Tariff:
 
 def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[], Usage]) -> float | None:
     """Enter one attempt, and return its cost. A call has its last attempt's tokens, and the cost of all."""
+    if call.attempts > 1:
+        _keep_earlier_usage(call)
     usage = reply.usage
-    billed = not reply.error or reply.error.code == HUNG_UP or reply.parts or usage.input or usage.output
+    billed = not reply.error or was_abandoned(reply) or reply.parts or usage.input or usage.output
     if billed:
         usage = _completed(reply, estimate)
     call.input_tokens, call.output_tokens, call.reasoning_tokens = usage.input, usage.output, usage.reasoning
@@ -65,19 +69,29 @@ def bill(call: Call, reply: Reply, tariff: Tariff | None, estimate: Callable[[],
     return usd
 
 
-def correct_bill(call: Call, charged_usd: float, earlier_usd: float) -> float:
-    """Put the provider's figure for the last attempt in place of ours, and return the rise."""
-    before, call.cost_usd, call.cost_source = call.cost_usd or 0, earlier_usd + charged_usd, "provider"
-    return call.cost_usd - before
+def _keep_earlier_usage(call: Call) -> None:
+    earlier = [] if call.attempts == 2 else call.earlier_usage
+    if earlier is None or call.cost_source == "provider":
+        call.earlier_usage = None
+    else:
+        call.earlier_usage = [*earlier, call.usage] if call.input_tokens or call.output_tokens else earlier
 
 
-def repriced(call: Call, tariff_of: Callable[[str | None], Tariff | None]) -> Call:
-    """The call at another price. The provider's own figure stays."""
-    if call.cost_source == "provider" or call.input_tokens is None:
+def was_abandoned(reply: Reply) -> bool:
+    """We stopped listening before the bill came, and the provider may have gone on to the output cap."""
+    return bool(reply.error and reply.error.code in _LEFT_BY_US and reply.cost_usd is None)
+
+
+def repriced(call: Call, tariff: Tariff) -> Call:
+    """The call at another price, unless it has a cost that its tokens do not account for."""
+    untold = call.attempts > 1 and call.earlier_usage is None and call.cost_usd is not None
+    usages = [*(call.earlier_usage or ()), *([call.usage] if call.input_tokens is not None else [])]
+    if call.cost_source == "provider" or untold or not usages:
         return call
-    if (tariff := tariff_of(call.sent_model)) is None:
+    usd = sum(map(tariff.usd, usages))
+    if call.cost_usd is not None and math.isclose(usd, call.cost_usd):
         return call
-    return call.model_copy(update={"cost_usd": tariff.usd(call.usage), "cost_source": tariff.source})
+    return call.model_copy(update={"cost_usd": usd, "cost_source": tariff.source})
 
 
 def _completed(reply: Reply, estimate: Callable[[], Usage]) -> Usage:

@@ -3,11 +3,12 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from canaryone.cost.ledger import Charge, Ledger
 from canaryone.cost.spend import known_usd
 from canaryone.errors import BudgetSpent
 from canaryone.model.call import Call
@@ -19,11 +20,17 @@ _SHARE = 1 / 4
 """Of what is left, for a call that names no output cap."""
 _ROOMY_OUTPUT = 4096
 _ROOMY_OVER_LONGEST = 4
+_ROUNDING_USD = 1e-12
+_NOTHING = Charge()
 
 
 class Budget:
     def __init__(self, name: str, cap_usd: float | None, spent_usd: float = 0) -> None:
         self.name, self.cap_usd, self.spent_usd = name, cap_usd, spent_usd
+        self.assumed_usd = 0.0
+        """What abandoned calls may have cost beyond `spent_usd`. It counts against the cap too."""
+        self.abandoned = self.unpriced = 0
+        """How many bills are unknown, for each reason."""
         self._holds: set[Reservation] = set()
         self._stopped_a_call = False
         self._released = asyncio.Event()
@@ -31,23 +38,52 @@ class Budget:
     @property
     def exhausted(self) -> bool:
         """All is spent, or what is left was too little for a call."""
-        return self._stopped_a_call or (self.cap_usd is not None and self.spent_usd >= self.cap_usd)
+        return self._stopped_a_call or self.left_usd <= _ROUNDING_USD
 
-    def charge(self, usd: float) -> None:
-        self.spent_usd += usd
+    @property
+    def left_usd(self) -> float:
+        return math.inf if self.cap_usd is None else self.cap_usd - self.spent_usd - self.assumed_usd
+
+    def charge(self, charge: Charge, replacing: Charge = _NOTHING) -> None:
+        self.spent_usd += charge.usd - replacing.usd
+        self.assumed_usd += charge.assumed_usd - replacing.assumed_usd
+        self.abandoned += charge.abandoned - replacing.abandoned
+        self.unpriced += charge.unpriced - replacing.unpriced
+
+    def spent_since(self, earlier: "Budget") -> float | None:
+        """Since `earlier` was copied from it. Unknown if any bill in between is."""
+        known = (self.abandoned, self.unpriced) == (earlier.abandoned, earlier.unpriced)
+        return self.spent_usd - earlier.spent_usd if known else None
 
     @property
     def _room(self) -> float:
-        if self.cap_usd is None:
-            return math.inf
-        return self.cap_usd - self.spent_usd - sum(hold.usd for hold in self._holds)
+        return self.left_usd - sum(hold.usd for hold in self._holds)
 
     def stop(self) -> BudgetSpent:
         """Note that this budget stopped a call, and say so."""
         self._stopped_a_call = True
+        why = ""
+        if self.assumed_usd > _ROUNDING_USD:
+            why = ", since calls that were cut off count at the most that they can have cost"
         return BudgetSpent(
-            f"Too little of {self.name} (${self.cap_usd:g}) is left for another call. Raise it to go on."
+            f"Too little of {self.name} (${self.cap_usd:g}) is left for another call{why}. Raise it to go on."
         )
+
+
+class NativeRate:
+    """How fast a `native` lane's trials have spent, to size the reserve of one that never says."""
+
+    def __init__(self) -> None:
+        self._dearest_usd: float | None = None
+        self._usd_per_second = 0.0
+
+    def learn(self, usd: float | None, seconds: float) -> None:
+        if usd:
+            self._dearest_usd = max(self._dearest_usd or 0, usd)
+            self._usd_per_second = max(self._usd_per_second, usd / max(seconds, 1))
+
+    def most_usd(self, seconds: float) -> float | None:
+        return self._dearest_usd and max(self._dearest_usd, self._usd_per_second * seconds)
 
 
 class Budgets:
@@ -59,11 +95,16 @@ class Budgets:
         self._tasks = {
             name: Budget(f"{whose}the budget of task {name}", usd) for name, usd in task_usd.items()
         }
+        self.ledger: Ledger | None = None
+        self.native_rates: dict[str, NativeRate] = defaultdict(NativeRate)
+        """By lane."""
 
     def covering(self, task: str | None) -> list[Budget]:
         return [self.run, *([self._tasks[task]] if task in self._tasks else [])]
 
-    def charge_earlier_work(self, logged: Iterable[tuple[str, Call]], trials: Iterable[Trial]) -> None:
+    def charge_earlier_work(
+        self, noted: Iterable[tuple[str, Charge]], logged: Iterable[tuple[str, Call]], trials: Iterable[Trial]
+    ) -> None:
         """Count what was spent before a resume or by shards, trials that were cut short included."""
         spent: dict[str, float] = defaultdict(float)
         for meter_name, call in logged:
@@ -71,9 +112,17 @@ class Budgets:
         for trial in trials:
             # The native route has no traffic, and a kill may have cut the log's end.
             spent[trial.id] = max(spent[trial.id], known_usd(trial))
+            self.native_rates[trial.lane].learn(trial.spend.cost_usd, trial.duration_s)
+        for meter_name, charge in noted:
+            self._charge(meter_name, charge)
+            spent[meter_name.partition("/")[0]] -= charge.usd
+        # What the ledger lacks: all of a run from before there was one, and costs that were priced later.
         for trial_id, usd in spent.items():
-            for budget in self.covering(trial_id.partition("@")[0]):
-                budget.charge(usd)
+            self._charge(trial_id, Charge(max(0, usd)))
+
+    def _charge(self, meter_name: str, charge: Charge) -> None:
+        for budget in self.covering(meter_name.partition("@")[0]):
+            budget.charge(charge)
 
 
 class WorstCase(NamedTuple):
@@ -96,10 +145,18 @@ class Reservation:
     """Set if the call may only go ahead with this lower cap."""
     tightest: Budget | None = None
     """The budget whose last money it took."""
+    note: Callable[[Charge], None] | None = None
+    """Writes to its entry in the ledger."""
+    charged: Charge = _NOTHING
 
-    def settle(self, usd: float) -> None:
+    def settle(self, usd: float, *, abandoned: bool = False, unpriced: bool = False) -> None:
+        """`usd` is what is known of the bill. Settling again replaces the earlier figure."""
+        rest = max(0, self.usd - usd) if abandoned or unpriced else 0
+        before, self.charged = self.charged, Charge(usd, rest, abandoned, unpriced)
+        if self.note:
+            self.note(self.charged)
         for budget in self.budgets:
-            budget.charge(usd)
+            budget.charge(self.charged, replacing=before)
             if self in budget._holds:
                 budget._holds.remove(self)
                 budget._released.set()

@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Sequence
 from time import monotonic
 
-from canaryone.cost.budget import Budget
+from canaryone.cost.budget import Budget, Reservation
+from canaryone.cost.ledger import Ledger
 from canaryone.model.call import Call
 
 
@@ -46,8 +47,10 @@ class Silence(Stopwatch):
 
 
 class Meter:
-    def __init__(self, trial_id: str, draw: str, budgets: Sequence[Budget]) -> None:
-        self.trial_id, self.draw, self.budgets = trial_id, draw, budgets
+    def __init__(
+        self, trial_id: str, draw: str, budgets: Sequence[Budget], ledger: Ledger | None = None
+    ) -> None:
+        self.trial_id, self.draw, self.budgets, self.ledger = trial_id, draw, budgets, ledger
         self.calls: list[Call] = []
         """In the order that they ended."""
         self.refused: str | None = None
@@ -65,6 +68,11 @@ class Meter:
     def silent_s(self) -> float:
         """All the waits that no answer ended, or the longest single wait."""
         return max(self.silence.seconds, self.silence.longest_answered)
+
+    def note_start(self, hold: Reservation) -> None:
+        """From now on, a kill leaves the reserve charged. Raises OSError."""
+        if self.ledger:
+            hold.note = self.ledger.open(self.trial_id, hold.usd)
 
     def refuse(self, reason: str) -> None:
         self.refused = self.refused or reason

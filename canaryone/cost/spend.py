@@ -83,13 +83,21 @@ def _cold_usd(
     warm = [call.usage.tokens for call in calls]
     if sum(tokens.cache_read for tokens in cold.values()) == sum(tokens.cache_read for tokens in warm):
         return billed
-    costs = [usd_at(price, tokens) for model, tokens in cold.items() if (price := price_of(model))]
-    if len(costs) == len(cold):
-        return round(sum(costs), 12)
+    usd = whole_sum(_cold_usd_of(model, tokens, calls, price_of) for model, tokens in cold.items())
+    if usd is not None:
+        return round(usd, 12)
     if billed is None:
         return None
     # The bill is all that shows a move to a dearer model, so it is scaled up rather than given up.
     return round(billed * weighted_tokens(cold.values(), _TYPICAL) / weighted_tokens(warm, _TYPICAL), 12)
+
+
+def _cold_usd_of(model: str, tokens: Tokens, calls: Sequence[Call], price_of: PriceList) -> float | None:
+    its_calls = [call for call in calls if (call.sent_model or "") == model]
+    # Where the cache did not help, the bill stands: the lane's price is not that of an embedding.
+    if tokens.cache_read == sum(call.usage.tokens.cache_read for call in its_calls):
+        return billed_usd(its_calls)
+    return usd_at(price, tokens) if (price := price_of(model)) else None
 
 
 def cold_tokens(calls: Iterable[Call]) -> dict[str, Tokens]:
@@ -146,26 +154,40 @@ def usd_outside(trials: Iterable[Trial], spent_usd: float) -> float:
     return max(0, round(spent_usd - sum(map(known_usd, trials)), 9))
 
 
+def abandoned_outside(trials: Iterable[Trial], abandoned: int) -> bool:
+    """Whether a run has abandoned more bills than the calls of its stored trials account for."""
+    return abandoned > sum(call.abandoned for trial in trials for call in (*trial.calls, *trial.judge_calls))
+
+
 def run_spending(manifest: Manifest, trials: Sequence[Trial], conclusion: Conclusion) -> Spending:
     working = [cost for trial in trials for cost in _trial_costs(trial, manifest.lanes[trial.lane].native)]
     judging = [cost for trial in trials for cost in _call_costs(trial.judge_calls)]
     blaming = [conclusion.blame.cost_usd] if conclusion.blame else []
-    everything = [*working, *judging, *blaming, conclusion.other_cost_usd]
+    other = [conclusion.other_cost_usd, *[None] * conclusion.other_cost_partial]
+    everything = [*working, *judging, *blaming, *other]
     return Spending(
         total_usd=whole_sum(everything),
         known_usd=sum(cost or 0 for cost in everything),
         trials_usd=whole_sum(working),
         judge_usd=whole_sum(judging),
         blame_usd=whole_sum(blaming),
-        other_usd=conclusion.other_cost_usd,
+        other_usd=whole_sum(other),
         budget_usd=manifest.budget_usd,
     )
 
 
 def _trial_costs(trial: Trial, native: bool = False) -> list[float | None]:
-    return [trial.spend.cost_usd] if native or trial.spend.cost_usd is not None else _call_costs(trial.calls)
+    if native or trial.spend.cost_usd is not None:
+        return [trial.spend.cost_usd, *_unbilled(trial.calls)]
+    return _call_costs(trial.calls)
 
 
-def _call_costs(calls: Iterable[Call]) -> list[float | None]:
+def _call_costs(calls: Sequence[Call]) -> list[float | None]:
     """A call that failed before it used a token has no cost, rather than an unknown one."""
-    return [c.cost_usd for c in calls if c.cost_usd or c.input_tokens or c.output_tokens or not c.error]
+    costs = [c.cost_usd for c in calls if c.cost_usd or c.input_tokens or c.output_tokens or not c.error]
+    return [*costs, *_unbilled(calls)]
+
+
+def _unbilled(calls: Iterable[Call]) -> list[None]:
+    """An abandoned call's cost holds only what we saw of it. The rest is unknown."""
+    return [None for call in calls if call.abandoned]

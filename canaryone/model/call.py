@@ -37,6 +37,10 @@ class Call(Record):
     """The provider never sent its usage, so the tokens are our estimate."""
     input_estimated: bool = False
     """Not even the prompt was counted, as some providers do at a stream's start."""
+    earlier_usage: list[Usage] | None = None
+    """The tokens of the billed attempts before the last. None if they do not account for their cost."""
+    abandoned: int = 0
+    """Attempts that we left before their bill came. They may have cost more than `cost_usd` holds."""
     cost_usd: float | None = None
     cost_source: CostSource | None = None
     ttft_ms: float | None = None

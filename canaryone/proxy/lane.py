@@ -1,6 +1,7 @@
 """One lane's proxy, as a run uses it, and the check that it works before any trial starts."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
 from canaryone.providers.faults import cause_of, explain, ran_out_of_output
 from canaryone.providers.target import Target
+from canaryone.proxy.control import Controls, DoubtfulRefusal, tiny_request
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.server import Access, LaneServer
 from canaryone.proxy.traffic import TrafficLog, TrialScope
@@ -28,8 +30,7 @@ _VENDORS: dict[ProtocolName, tuple[str, str]] = {
 }
 
 PREFLIGHT_LIMIT_S = 5.0
-# Some hosts reject a cap under 16, and reasoning models can fail on a small one.
-_PROBE = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 128, "stream": True}
+_PROBE = tiny_request(CHAT) | {"stream": True}
 
 
 class LaneProxy:
@@ -44,6 +45,7 @@ class LaneProxy:
         traffic: TrafficLog,
         seed: int | None = None,
         temperature: float | None = None,
+        recorded_models: Collection[str] = (),
     ) -> None:
         # The embedded provider takes the seed directly, in every protocol.
         sampling = {"seed": None if lane.simulated else seed, "temperature": temperature}
@@ -51,6 +53,7 @@ class LaneProxy:
         self.name, self.lane = name, lane.model_copy(update={"params": params})
         self._keys, self._masker, self._folder = keys, masker, folder
         self._traffic, self._seed = traffic, seed
+        self._controls = Controls(recorded_models, self._scope)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -62,7 +65,7 @@ class LaneProxy:
             # Loads the price tables now, and not in the middle of a timed call.
             await self._upstream.tariffs.of(lane.model or "any model")
             vendors = {style: Upstream(vendor, session) for style, vendor in self._vendors(target).items()}
-            self._server = LaneServer(self._upstream, vendors)
+            self._server = LaneServer(self._upstream, vendors, self._controls)
             await stack.enter_async_context(self._server.serving())
             self._stack = stack.pop_all()
         return self
@@ -71,13 +74,15 @@ class LaneProxy:
         await self._stack.aclose()
 
     def access(self, meter: Meter) -> AbstractAsyncContextManager[Access]:
-        """Leaving revokes the trial's address and key, and waits until its calls are all metered."""
+        """Leaving revokes the trial's address and key, and waits for each call's bill and fault."""
         return self._server.access(self._scope(meter))
 
     async def call(self, meter: Meter, body: Json) -> Reply:
         """One call, given as an OpenAI Chat body. A failure is in the reply, and in `meter.calls[-1]`."""
         upstream_call = ModelCall(self._upstream, self._scope(meter), None, CHAT, orjson.dumps(body))
         reply = await upstream_call.run()
+        if refusal := DoubtfulRefusal.of(upstream_call):
+            await self._controls.settle([refusal], meter)
         if upstream_call.call.fault == "budget":
             raise BudgetSpent(upstream_call.call.error)
         return reply

@@ -16,6 +16,7 @@ from aiohttp import web
 from canaryone.model.call import Call, Fault
 from canaryone.proxy import other_call
 from canaryone.proxy.client import Client, error_response
+from canaryone.proxy.control import Controls, DoubtfulRefusal, leave_unsettled
 from canaryone.proxy.model_call import ModelCall
 from canaryone.proxy.other_call import OtherCall, style_of
 from canaryone.proxy.traffic import TrialScope
@@ -52,6 +53,7 @@ class Access:
     key: str
     scope: TrialScope
     calls_under_way: dict[UpstreamCall, asyncio.Task[Reply]] = field(default_factory=dict)
+    refusals: list[DoubtfulRefusal] = field(default_factory=list)
     revoked: bool = False
 
     @property
@@ -63,6 +65,11 @@ class Access:
             }
         return variables
 
+    def note_end(self, ended: UpstreamCall) -> None:
+        del self.calls_under_way[ended]
+        if refusal := DoubtfulRefusal.of(ended):
+            self.refusals.append(refusal)
+
     def admits(self, request: web.BaseRequest) -> bool:
         headers = request.headers
         offered = (
@@ -73,9 +80,11 @@ class Access:
 
 
 class LaneServer:
-    def __init__(self, upstream: Upstream, vendors: Mapping[ProtocolName, Upstream]) -> None:
+    def __init__(
+        self, upstream: Upstream, vendors: Mapping[ProtocolName, Upstream], controls: Controls
+    ) -> None:
         """`vendors` take the other calls that the lane's provider cannot, by the client's style of API."""
-        self._upstream, self._vendors = upstream, vendors
+        self._upstream, self._vendors, self._controls = upstream, vendors, controls
         self._open: dict[str, Access] = {}
 
     @asynccontextmanager
@@ -109,6 +118,9 @@ class LaneServer:
                 upstream_call.abandon(grace_s)
             if access.calls_under_way:
                 await asyncio.gather(*access.calls_under_way.values())
+            if grace_s == 0:
+                leave_unsettled(access.refusals)
+        await self._controls.settle(access.refusals, scope.meter)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         match = _PATH.fullmatch(request.rel_url.raw_path)
@@ -192,7 +204,7 @@ def _too_many_values(data: bytes) -> bool:
 async def _run_call(access: Access, client: Client, upstream_call: UpstreamCall) -> web.StreamResponse:
     # The call has a task of its own, so that it outlives a client that hangs up, and is still billed.
     access.calls_under_way[upstream_call] = task = asyncio.create_task(upstream_call.run())
-    task.add_done_callback(lambda _: access.calls_under_way.pop(upstream_call))
+    task.add_done_callback(lambda _: access.note_end(upstream_call))
     try:
         return await client.answered
     except asyncio.CancelledError:

@@ -13,6 +13,7 @@ import orjson
 from yarl import URL
 
 from canaryone.cost.budget import Reservations
+from canaryone.model.call import Call
 from canaryone.providers.faults import MISDIRECTED, UNREACHABLE
 from canaryone.providers.prices import Tariffs
 from canaryone.providers.quirks import Quirks
@@ -57,6 +58,17 @@ class Upstream:
         self.reservations = Reservations()
         self.throttle = Throttle(self.target.lane.concurrency)
         self._web_proxy = _web_proxy(self.target)
+        self.answered_at: dict[str, float] = {}
+        """By model, when the latest request that it answered was sent."""
+        self.chat_model: str | None = None
+        """One that has answered a model call."""
+
+    def model_of(self, call: Call) -> str | None:
+        """A rule file may play several models, which it tells apart by the name that was asked for."""
+        return (self.target.lane.simulated and call.asked_model) or call.sent_model
+
+    def note_answer(self, model: str, sent_at: float) -> None:
+        self.answered_at[model] = max(self.answered_at.get(model, 0), sent_at)
 
     def quirks(self, model: str) -> Quirks:
         if model not in self._quirks:

@@ -7,21 +7,21 @@ import asyncio
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from time import monotonic
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
 
-from canaryone.config.keys import Masker
-from canaryone.cost.billing import Tariff, bill, correct_bill
-from canaryone.cost.budget import Budget, Reservation, WorstCase
+from canaryone.cost.billing import Tariff
+from canaryone.cost.budget import Reservation, WorstCase
 from canaryone.errors import BudgetSpent
 from canaryone.model.call import Call, Fault
 from canaryone.model.usage import Usage
-from canaryone.providers.faults import cause_of, ran_out_of_output, worth_retrying
+from canaryone.providers.faults import cause_of, worth_retrying
 from canaryone.proxy import retry
+from canaryone.proxy.call_bill import CallBill
 from canaryone.proxy.client import Client, error_response
 from canaryone.proxy.reading import IdleTimeout, ReadState, is_keep_alive, read_reply, release_connection
 from canaryone.proxy.traffic import TrialScope
@@ -72,7 +72,7 @@ class UpstreamCall(ABC):
         self._stage: Literal["waiting", "sent", "heard", "answered"] = "waiting"
         """An attempt is `sent`, and `heard` once its reply has begun. Between attempts, the call waits."""
         self._abandoned: _Abandoned | None = None
-        self._earlier_usd = 0.0
+        self._bill = CallBill(self.call, scope)
 
     @abstractmethod
     def prepare(self) -> None:
@@ -117,9 +117,7 @@ class UpstreamCall(ABC):
         try:
             await self._answer()
             if not (self._abandoned and self._abandoned.at_once):
-                generation = self.headers.get("x-generation-id") or self.reply.id
-                budgets = self.scope.meter.budgets
-                await _ask_for_the_bill(self.upstream, self.call, generation, self._earlier_usd, budgets)
+                await self._bill.look_up(self.upstream, self.headers.get("x-generation-id") or self.reply.id)
         except asyncio.CancelledError:
             self._note_hang_up()
             self._release()
@@ -205,13 +203,28 @@ class UpstreamCall(ABC):
             tariff = await self.tariff()
             hold = await self._reserve(tariff)
             try:
-                await self._exchange(self.outbound(hold.output_cap))
+                outbound = self.outbound(hold.output_cap)
+                self._note_start(hold)
+                await self._exchange(outbound)
             finally:
                 self._settle(hold, tariff)
             if not self.reply.error:
                 throttle.speed_up()
+                self._note_answer()
         finally:
             throttle.leave()
+
+    def _note_start(self, hold: Reservation) -> None:
+        try:
+            self.scope.meter.note_start(hold)
+        except OSError as error:
+            raise CallRefused("proxy", 503, f"The run's ledger cannot be written: {error}.") from None
+
+    def _note_answer(self) -> None:
+        if not self.free and (model := self.upstream.model_of(self.call)):
+            self.upstream.note_answer(model, self.sent_at)
+            if self.call.protocol:
+                self.upstream.chat_model = model
 
     async def _reserve(self, tariff: Tariff | None) -> Reservation:
         meter, model = self.scope.meter, self.call.sent_model or self.call.path
@@ -291,26 +304,11 @@ class UpstreamCall(ABC):
         call.error = reply.error.message if reply.error else None
 
     def _settle(self, hold: Reservation, tariff: Tariff | None) -> None:
-        usd: float | None = 0
-        try:
-            if self._stage in ("sent", "heard"):
-                self._stage = "waiting"
-                _describe(self.call, self.reply, self.scope.masker)
-                self._earlier_usd = self.call.cost_usd or 0
-                usd = 0 if self.free else bill(self.call, self.reply, tariff, self.estimate)
-        finally:
-            if hold.usd and usd:
-                self.upstream.reservations.learn(hold, usd, self.call.output_tokens or 0)
-            hold.settle(hold.usd if usd is None else usd)
-        if not hold.output_cap or not _reached_cap(self.reply, hold.output_cap):
-            return
-        if hold.tightest:
-            self.call.fault, self.call.error = "budget", str(hold.tightest.stop())
-            self.scope.meter.refuse(self.call.error)
+        if self._stage in ("sent", "heard"):
+            self._stage = "waiting"
+            self._bill.enter(self.upstream, hold, self.reply, tariff, None if self.free else self.estimate)
         else:
-            self.upstream.reservations.learn(hold, 0, hold.output_cap)
-            self.call.fault = "proxy"
-            self.call.error = "A reply outgrew its share of the budget. Later calls get a larger one."
+            hold.settle(0)
 
     def _refuse(self, refusal: CallRefused) -> None:
         failure = self.scope.masked(refusal.failure)
@@ -333,30 +331,3 @@ class UpstreamCall(ABC):
             self._refuse(
                 CallRefused("proxy", 503, "The client gave up while the call was waiting for its turn.")
             )
-
-
-def _describe(call: Call, reply: Reply, masker: Masker) -> None:
-    call.served_model, call.served_by, call.raw_stop = (
-        text and masker.text(text) for text in (reply.model, reply.served_by, reply.raw_stop)
-    )
-    call.stop = "other" if reply.error and call.fault is None else reply.stop
-    call.tool_calls = len(reply.tool_calls)
-
-
-async def _ask_for_the_bill(
-    upstream: Upstream, call: Call, generation: str | None, earlier_usd: float, budgets: Sequence[Budget]
-) -> None:
-    """Put OpenRouter's own figure in place of ours. `earlier_usd` is the cost of the attempts before."""
-    wanted = upstream.target.provider.name == "openrouter" and call.cost_source != "provider"
-    if wanted and generation and call.input_tokens and (charged := await upstream.billed_for(generation)):
-        rise = correct_bill(call, charged[0], earlier_usd)
-        for budget in budgets:
-            budget.charge(rise)
-        call.served_by = call.served_by or charged[1]
-
-
-def _reached_cap(reply: Reply, cap: int) -> bool:
-    """A reply that stopped for length far below the cap met some other limit."""
-    if reply.error:
-        return ran_out_of_output(reply.error.message)
-    return reply.stop == "length" and (reply.usage.output or cap) > cap / 2

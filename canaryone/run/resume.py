@@ -11,11 +11,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from canaryone.cost.budget import Budgets
+from canaryone.cost.ledger import Ledger, read_ledger
 from canaryone.disk import write_atomically
 from canaryone.errors import UsageError
 from canaryone.model.run import Manifest
 from canaryone.model.snapshot import changed_keys
 from canaryone.plan.plan import Plan
+from canaryone.proxy.traffic import logged_calls
 from canaryone.store.run_folder import RunFolder, state_folder, stored_runs
 from canaryone.suite import Suite
 from canaryone.workspace.layout import Layout
@@ -81,6 +84,17 @@ def holding(run: RunFolder) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def accounting(run: RunFolder, budgets: Budgets) -> Iterator[None]:
+    """Charge the budgets with what the run has spent so far, and keep its ledger from here on."""
+    # Unbuffered, since a line has to be with the system before its call is sent.
+    with run.ledger.open("ab", buffering=0) as file:
+        noted = read_ledger(run.ledger.read_bytes().splitlines())
+        budgets.charge_earlier_work(noted, logged_calls(run.traffic), run.trials())
+        budgets.ledger = Ledger(file.write)
+        yield
+
+
 def find_shards(folders: Sequence[Path], manifest: Manifest) -> list[RunFolder]:
     """Every shard of this very run, once."""
     runs = [run for folder in folders for run in _shards_below(folder)]
@@ -116,7 +130,7 @@ def _shards_below(folder: Path) -> list[tuple[RunFolder, Manifest]]:
 
 
 def adopt(shards: Sequence[RunFolder], run: RunFolder) -> None:
-    """Copy the shards' trials and traffic into the merged run."""
+    """Copy the shards' trials, traffic and ledgers into the merged run."""
     for shard in shards:
         if shard.trial_folders.exists():
             shutil.copytree(shard.trial_folders, run.trial_folders, dirs_exist_ok=True)
@@ -124,5 +138,8 @@ def adopt(shards: Sequence[RunFolder], run: RunFolder) -> None:
             with shard.traffic.open("rb") as source, run.traffic.open("ab") as target:
                 # A line that a kill cut short would take the next shard's first with it.
                 target.writelines(line for line in source if line.endswith(b"\n"))
+        if shard.ledger.exists():
+            with run.ledger.open("ab") as target:
+                target.write(shard.ledger.read_bytes())
         for trial in shard.trials():
             run.append(trial)
