@@ -78,8 +78,26 @@ def price_list(lane: Lane, folder: Path) -> PriceList:
 
 
 def repricer(lane: Lane, folder: Path) -> Callable[[Call], Call]:
-    """Gives a lane's calls today's price, looking each model up once."""
-    return partial(repriced, tariff_of=cache(lambda model: _tariff(lane, model, folder)))
+    """Fills in a lane's unknown costs, and applies a `price` that has been corrected."""
+    own = cache(partial(_tariff, lane, folder=folder))
+    listed = cache(partial(tariff_for, lane.model_copy(update={"price": None})))
+    at_openai = cache(partial(published, PROVIDERS["direct:openai"]))
+
+    def tariff_of(call: Call) -> Tariff | None:
+        model = call.sent_model
+        if call.protocol is None:
+            # The lane's price is not about embeddings and the like, which may even have gone to OpenAI.
+            if call.cost_usd is not None or not model:
+                return None
+            return at_openai(model) if call.changes else listed(model)
+        tariff = own(model)
+        if call.cost_usd is None:
+            return tariff
+        # A listed price was right on the day, whatever the list says now.
+        stated_for_it = call.cost_source == "config" or model == lane.model
+        return tariff if tariff and tariff.source == "config" and stated_for_it else None
+
+    return lambda call: repriced(call, tariff) if (tariff := tariff_of(call)) else call
 
 
 def _tariff(lane: Lane, model: str | None, folder: Path) -> Tariff | None:

@@ -1,21 +1,20 @@
 """`report --reprice`: fill in a stored run's costs from today's prices."""
 
 from contextlib import closing
-from functools import partial
 
 from canaryone.config.keys import Keys
 from canaryone.config.lanes import Lane
 from canaryone.cost.spend import metered_spend
 from canaryone.model.run import LaneInfo
 from canaryone.providers import prices, routes
-from canaryone.providers.prices import list_price, repricer
+from canaryone.providers.prices import repricer
 from canaryone.store.database import Database
 from canaryone.store.run_folder import RunFolder
 from canaryone.suite import Suite
 
 
 def reprice(suite: Suite, run: RunFolder) -> None:
-    """A cost that the provider itself reported stays, and so does the verdict."""
+    """A cost that was right stays, and so does the verdict."""
     routes.check_routes(suite)
     manifest = run.manifest()
     lanes = {name: _still(suite.lanes.get(name), info) for name, info in manifest.lanes.items()}
@@ -28,7 +27,8 @@ def reprice(suite: Suite, run: RunFolder) -> None:
         repriced = trial.model_copy()
         if (lane := lanes[trial.lane]) and trial.calls:
             repriced.calls = list(map(repricers[trial.lane], trial.calls))
-            repriced.spend = metered_spend(repriced.calls, partial(list_price, lane, folder=suite.folder))
+            if repriced.calls != trial.calls:
+                repriced.spend = metered_spend(repriced.calls, prices.price_list(lane, suite.folder))
         if judge_repricer:
             repriced.judge_calls = list(map(judge_repricer, trial.judge_calls))
         if repriced != trial:
