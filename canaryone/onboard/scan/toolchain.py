@@ -9,6 +9,7 @@ from typing import Any
 from canaryone.onboard.scan.findings import Scan
 from canaryone.onboard.scan.repo import Repo, relative, section
 from canaryone.paths import join, parent
+from canaryone.tasks.reporters import JUNIT_FLAGS
 
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "Pipfile", "pytest.ini", "tox.ini")
 _REQUIREMENTS = [
@@ -40,7 +41,7 @@ _BUILD = {
     "yarn": "yarn workspace {} run build",
     "bun": "bun run --filter {} build",
 }
-_NODE_RUNNERS = {"vitest": "vitest run", "jest": "jest --runTestsByPath", "mocha": "mocha", "ava": "ava"}
+_NODE_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
 _RUNNER_IMPORTS = {
     "vitest": "vitest",
     "@jest/globals": "jest",
@@ -167,7 +168,9 @@ def _node(scan: Scan, test: str) -> ToolchainCommands:
     command = _node_command(runner, script, start, manager, needs, test)
     builds = (_BUILD[manager].format(shlex.quote(name)) for name in _built_packages(scan, needs))
     install = " && ".join([install, *builds])
-    run = _within(scan, package, f"{command} {_argument(test, package)}")
+    # Jest would take a file that follows `--reporters` for one more reporter.
+    flags = filter(None, [JUNIT_FLAGS.get(runner), "--runTestsByPath" if runner == "jest" else None])
+    run = _within(scan, package, " ".join([command, *flags, _argument(test, package)]))
     return ToolchainCommands(run, _within(scan, top, install) if needs else None)
 
 
@@ -204,6 +207,5 @@ def _node_command(runner: str, script: str, start: str, manager: str, needs: set
     # The script may hold flags that the tests need. One that names files would run those as well.
     found = _SCRIPT_OF_FLAGS.fullmatch(script)
     if found and found[1] == runner and script != runner and "--watch" not in script:
-        command = "npm run test --" if manager == "npm" else f"{manager} run test"
-        return f"{command} --runTestsByPath" if runner == "jest" else command
+        return "npm run test --" if manager == "npm" else f"{manager} run test"
     return f"{start} {_NODE_RUNNERS[runner]}"
