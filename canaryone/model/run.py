@@ -108,3 +108,5 @@ class Conclusion(Record):
     history: list[HistoryPoint] = []
     other_cost_usd: float | None = 0
     """Spent outside finished trials and the judge: preflight, and trials that were cut short."""
+    other_cost_partial: bool = False
+    """Some of that was abandoned before its bill came, so `other_cost_usd` is only the known part."""

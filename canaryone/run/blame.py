@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -39,7 +40,7 @@ _WORDS: dict[RerunResult, str] = {
 async def blame(
     plan: Plan, run: RunFolder, conclusion: Conclusion, budgets: Budgets, observer: Observer
 ) -> Blame:
-    spent_before = budgets.run.spent_usd
+    before = copy(budgets.run)
     search = _BlameSearch(plan, run, CountedTrials(run.trials()), budgets, observer)
     try:
         found = await search.find_cause(conclusion)
@@ -47,7 +48,7 @@ async def blame(
         found = Blame(cause="unclear", explanation=plan.masker.text(str(problem)))
     except asyncio.CancelledError:
         found = Blame(cause="unclear", explanation="The search was interrupted.")
-    found.cost_usd = budgets.run.spent_usd - spent_before or None
+    found.cost_usd = budgets.run.spent_since(before)
     return found
 
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 
-from canaryone.cost.spend import usd_outside
+from canaryone.cost.spend import abandoned_outside, usd_outside
 from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
 from canaryone.model.result import Result
 from canaryone.model.run import Conclusion, Manifest
@@ -15,12 +15,11 @@ from canaryone.model.trial import CountedTrials
 from canaryone.plan.estimate import share_of
 from canaryone.plan.manifest import manifest_for
 from canaryone.plan.plan import Plan
-from canaryone.proxy.traffic import logged_calls
 from canaryone.report.build import build_result, write_report
 from canaryone.run.blame import blame
 from canaryone.run.observer import Observer
 from canaryone.run.requests import FixedRequests, GateRequests, scales_for
-from canaryone.run.resume import adopt, find_shards, holding, printed_to, run_to_resume
+from canaryone.run.resume import accounting, adopt, find_shards, holding, printed_to, run_to_resume
 from canaryone.run.scheduler import Scheduler
 from canaryone.store.database import Database
 from canaryone.store.history import history
@@ -80,7 +79,8 @@ class _Session:
 
     async def execute(self, worktrees: WorktreePool) -> Result:
         try:
-            return await self._execute(worktrees)
+            with accounting(self.run, self.budgets):
+                return await self._execute(worktrees)
         except OSError as error:
             raise CannotRun(_refusal(error)) from None
 
@@ -98,6 +98,7 @@ class _Session:
         trials = self.run.trials()
         conclusion = self._conclude(CountedTrials(trials))
         conclusion.other_cost_usd = usd_outside(trials, self.budgets.run.spent_usd)
+        conclusion.other_cost_partial = abandoned_outside(trials, self.budgets.run.abandoned)
         if self.plan.options.blame and conclusion.exit_code == Exit.REGRESSION:
             conclusion.blame = await blame(self.plan, self.run, conclusion, self.budgets, self.observer)
         return self._finish(conclusion)
@@ -106,7 +107,6 @@ class _Session:
         self.run.conclusion_file.unlink(missing_ok=True)
         self.run.save(self.manifest)
         self.earlier = self.run.trials()
-        self.budgets.charge_earlier_work(logged_calls(self.run.traffic), self.earlier)
         self.database.store_run(self.manifest)
         self.database.store_trials(self.manifest.run_id, self.earlier)
         self.observer.restored(self.earlier)

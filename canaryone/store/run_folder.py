@@ -58,6 +58,10 @@ class RunFolder:
         return self.path / "traffic.jsonl"
 
     @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.jsonl"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 

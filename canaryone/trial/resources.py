@@ -33,7 +33,7 @@ class RunResources:
     """Part of what a seeded sim draws from, so that `test` does not replay `record`."""
 
     def meter(self, name: str, task: str | None = None) -> Meter:
-        return Meter(name, f"{self.purpose}/{name}", self.budgets.covering(task))
+        return Meter(name, f"{self.purpose}/{name}", self.budgets.covering(task), self.budgets.ledger)
 
     async def preflight(self) -> list[str]:
         """One tiny call per lane, so that a bad key or model costs seconds and not a run."""
@@ -64,7 +64,13 @@ async def open_resources(
             LaneProxy, keys=plan.keys, masker=plan.masker, folder=plan.suite.folder, traffic=traffic
         )
         proxies = {
-            name: proxy(name, lane, seed=plan.options.seed, temperature=plan.options.temperature)
+            name: proxy(
+                name,
+                lane,
+                seed=plan.options.seed,
+                temperature=plan.options.temperature,
+                recorded_models=_recorded_models(plan, name),
+            )
             for name, lane in plan.lanes.items()
             if not lane.native
         }
@@ -73,6 +79,12 @@ async def open_resources(
         for each in proxies.values():
             await stack.enter_async_context(each)
         yield RunResources(plan, run, worktrees, budgets, traffic, proxies, purpose)
+
+
+def _recorded_models(plan: Plan, lane: str) -> set[str]:
+    """Only `test` can blame a change for a model's name. A recording must not keep such failures."""
+    cells = [recorded for cell, recorded in plan.baseline.cells.items() if cell.lane == lane and plan.gated]
+    return {model for recorded in cells for model in recorded.fingerprint.asked_models}
 
 
 async def check_worktrees(plan: Plan) -> None:
