@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 
 from canaryone.config.keys import Masker
 from canaryone.cost.spend import metered_spend, reported_spend
@@ -18,6 +19,7 @@ from canaryone.tasks.kinds import KINDS, Output, TrialContext
 from canaryone.tasks.missing_program import MissingProgram
 from canaryone.tasks.task import Task
 from canaryone.tasks.verifiers import VerifierContext, verify
+from canaryone.trial.native_cost import charged
 from canaryone.trial.resources import RunResources
 from canaryone.trial.services import running
 from canaryone.trial.status import Ending, ending, one_line
@@ -102,7 +104,11 @@ class Attempt:
             access.base_url if access else None,
             access.key if access else None,
         )
-        self.output = await KINDS[self.task.kind].perform(context)
+        work = partial(KINDS[self.task.kind].perform, context)
+        if self.lane.native:
+            self.output = await charged(self.resources, self.cell, self.meter, self.task.timeout, work)
+        else:
+            self.output = await work()
 
     async def _verify(self, environment: Environment | None) -> None:
         if not (self.output.failure or self.output.timed_out or self.meter.refused):
@@ -141,8 +147,6 @@ class Attempt:
         if not self.lane.native:
             return metered_spend(self.meter.calls, self.resources.price_lists[self.cell.lane])
         report = self.output.agent
-        for budget in self.meter.budgets:
-            budget.charge(report.cost_usd or 0)
         return reported_spend(report.cost_usd, report.tokens, report.models)
 
     def _escapes_its_budget(self) -> bool:
