@@ -4,6 +4,7 @@ import pytest
 
 from canaryone.onboard.scan.findings import scan
 from canaryone.onboard.scan.toolchain import ToolchainCommands, prepare_command, recipe_for
+from canaryone.tasks.reporters import JUNIT_FLAGS
 
 PYTEST = "python -m pytest -q test_a.py"
 
@@ -62,10 +63,14 @@ def package(**manifest):
             "bun install --frozen-lockfile",
         ),
         ({"a.test.js": "import test from 'ava'"}, "npx --no-install ava a.test.js", None),
-        ({"-a.test.js": "x", "package.json": "{broken"}, "node --test ./-a.test.js", None),
+        (
+            {"-a.test.js": "x", "package.json": "{broken"},
+            f"node --test {JUNIT_FLAGS['node']} ./-a.test.js",
+            None,
+        ),
         (
             {"a.test.ts": "import 'node:test'", "package.json": package(devDependencies={"tsx": "4"})},
-            "node --import tsx --test a.test.ts",
+            f"node --import tsx --test {JUNIT_FLAGS['node']} a.test.ts",
             "npm install",
         ),
         (
@@ -74,7 +79,7 @@ def package(**manifest):
                 "package.json": package(scripts={"test": "CI=1 jest -i"}, devDependencies={"jest": "30"}),
                 "package-lock.json": "{}",
             },
-            "npm run test -- --runTestsByPath a.test.js",
+            f"npm run test -- {JUNIT_FLAGS['jest']} --runTestsByPath a.test.js",
             "npm ci",
         ),
         (
@@ -95,7 +100,7 @@ def package(**manifest):
                 "core/package.json": package(name="core", main="dist/index.js", scripts={"build": "tsc"}),
                 "pnpm-lock.yaml": "",
             },
-            "cd apps/web && pnpm exec vitest run a.test.ts",
+            f"cd apps/web && pnpm exec vitest run {JUNIT_FLAGS['vitest']} a.test.ts",
             "pnpm install --frozen-lockfile && pnpm --filter core... run build",
         ),
     ],

@@ -120,13 +120,16 @@ async def test_a_trial_ends_without_waiting_for_a_slow_provider_and_is_still_bil
             assert b'"error"' in await response.content.read()
     assert (call.estimated, call.fault, call.stop) == (True, None, "other")
     assert budget.spent_usd == call.cost_usd > 0
+    assert (call.abandoned, budget.left_usd) == (1, pytest.approx(10 - 1.28, abs=0.001))
     assert metered_spend([call], lambda _: None).output_tokens > 0
 
 
 async def test_a_cancelled_call_is_billed_and_frees_its_place(start, provider):
     provider.script(Raw([TEXT, FOREVER]))
     trial = await start(budgets=[Budget("the budget", 0.5)], concurrency=1)
-    task = asyncio.create_task(trial.proxy.call(trial.meter, {"messages": HELLO, "stream": True}))
+    task = asyncio.create_task(
+        trial.proxy.call(trial.meter, {"messages": HELLO, "max_tokens": 9, "stream": True})
+    )
     await until(lambda: provider.requests)
     task.cancel()
     assert (await asyncio.wait_for(trial.ask(), 20)).status == 200

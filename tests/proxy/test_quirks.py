@@ -69,10 +69,11 @@ async def test_a_rejected_field_is_learned_once(start, provider, message, field,
 
 @pytest.mark.parametrize("message", ["temperature must be at most 2", "max_tokens: 32000 > 8192"])
 async def test_the_apps_own_mistake_is_not_hidden(start, provider, message):
-    provider.default = error(400, message)
+    provider.script(error(400, message))
     trial = await start(model=None)
     await trial.ask(temperature=7, max_tokens=32000)
-    assert ((await trial.only_call()).fault, len(provider.requests)) == ("request", 1)
+    call = await trial.only_call()
+    assert (call.fault, call.attempts) == ("request", 1)
 
 
 async def test_tools_move_to_responses_where_chat_rejects_them(start, provider):
