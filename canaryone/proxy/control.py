@@ -53,7 +53,7 @@ class DoubtfulRefusal:
     def of(cls, ended: UpstreamCall) -> "DoubtfulRefusal | None":
         call = ended.call
         from_provider = ended.headers and 400 <= (call.status or 0) < 500
-        if from_provider and call.fault in ("request", "model"):
+        if from_provider and (call.fault in ("request", "model") or _blamed_by_words(call)):
             stream = ended.logged_request and orjson.loads(ended.logged_request).get("stream")
             return cls(call, ended.upstream, ended.client, stream is True, monotonic())
         return None
@@ -87,8 +87,11 @@ class Controls:
 
     async def _settle(self, refusal: DoubtfulRefusal, meter: Meter) -> None:
         call = refusal.call
+        model = _control_model(refusal)
+        if _blamed_by_words(call) and model and not await self._try(refusal, model, meter):
+            call.fault = "request"
+            return
         if call.fault == "request":
-            model = _control_model(refusal)
             if model is None or not (failure := await self._try(refusal, model, meter)):
                 return
             if failure.fault == "budget":
@@ -155,6 +158,11 @@ def leave_unsettled(refusals: Sequence[DoubtfulRefusal]) -> None:
     for refusal in refusals:
         if refusal.call.fault == "request":
             refusal.call.fault = "proxy"
+
+
+def _blamed_by_words(call: Call) -> bool:
+    """An error may only quote such words. Not so with credit, which can suffice for a tiny call alone."""
+    return call.status in (400, 422) and call.fault in ("key", "model")
 
 
 def _control_model(refusal: DoubtfulRefusal) -> str | None:

@@ -67,7 +67,7 @@ def test_a_run_from_before_the_ledger_resumes_with_its_spend_counted_once(projec
 
 
 def native(project, tmp_path, finishing, timeout="1s"):
-    """An agent whose first trials cost $0.20 each, and whose later ones never end. Returns the environment."""
+    """The environment for an agent whose first trials cost $0.20 each, and whose later ones never end."""
     usage = {"model": {"inputTokens": 9, "costBasis": "list"}}
     ending = json.dumps({"type": "result", "result": "Done", "total_cost_usd": 0.2, "modelUsage": usage})
     script = f"""\
@@ -94,11 +94,12 @@ def test_a_native_trial_that_times_out_counts_also_after_a_resume(project, tmp_p
         assert result["spend"]["total_usd"] is None
 
 
-def test_a_native_trial_that_is_interrupted_counts_after_a_resume(project, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_native_trial_that_is_interrupted_counts_after_a_resume(project, tmp_path, ending):
     env = native(project, tmp_path, 0, timeout="1m")
     process = project.start("run", env=env)
     shop.wait_until((tmp_path / "starts").read_text, process)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(ending)
     process.communicate()
     project.canaryone("run", "--resume", env=env, expect=3)
     assert (tmp_path / "starts").read_text() == "\n"

@@ -40,6 +40,14 @@ async def test_a_refusal_is_earned_only_if_a_tiny_call_passes(
     assert call.error.startswith("Computer says no.")
 
 
+@pytest.mark.parametrize("name", ["invalid_api_key", "unknown_model"])
+async def test_an_earned_refusal_may_quote_words_about_a_key_or_a_model(start, provider, name):
+    provider.script(error(400, f"Invalid schema for function '{name}'"))
+    trial = await start()
+    await trial.ask()
+    assert (await trial.only_call()).fault == "request"
+
+
 async def test_a_call_of_our_own_is_checked_too(start, provider):
     provider.default = error(422, "No.")
     trial = await start()
