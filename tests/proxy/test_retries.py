@@ -86,6 +86,7 @@ async def test_after_that_the_client_gets_an_error_and_no_clean_ending(start, pr
 )
 async def test_whose_fault_it_is_and_whether_to_retry(start, provider, failure, fault, attempts):
     provider.script(*[failure] * attempts)
+    provider.default = says() if fault == "request" else failure
     trial = await start(retries=2, price=None)
     answer = await trial.ask()
     call = await trial.only_call()
