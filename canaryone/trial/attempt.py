@@ -17,6 +17,7 @@ from canaryone.process.environment import Environment
 from canaryone.proxy.server import Access
 from canaryone.tasks.kinds import KINDS, Output, TrialContext
 from canaryone.tasks.missing_program import MissingProgram
+from canaryone.tasks.reporters import REPORTER_VARIABLES
 from canaryone.tasks.task import Task
 from canaryone.tasks.verifiers import VerifierContext, verify
 from canaryone.trial.native_cost import charged
@@ -83,6 +84,7 @@ class Attempt:
             access = await model_access.enter_async_context(proxy.access(self.meter)) if proxy else None
             ours = {"CANARYONE_TASK": self.cell.task, "CANARYONE_LANE": self.cell.lane}
             ours |= access.env if access else {}
+            ours |= REPORTER_VARIABLES if self.task.kind == "run" else {}
             slot = await _start_services(self.resources, services, self.task, slot, ours, self.id)
             await self._perform(slot, access)
             await model_access.aclose()
