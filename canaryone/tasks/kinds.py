@@ -17,6 +17,7 @@ from canaryone.process.output import ProcessResult, error_line
 from canaryone.tasks.answer import without_reasoning
 from canaryone.tasks.cases import UnreadableReport, read_cases, report_variables
 from canaryone.tasks.missing import require_started
+from canaryone.tasks.reporters import REPORTER_VARIABLES
 from canaryone.wire.model import Json, Reply
 
 if TYPE_CHECKING:
@@ -102,7 +103,9 @@ async def _ask(context: TrialContext) -> Output:
 async def _run_command(context: TrialContext) -> Output:
     environment = context.environment
     assert environment
-    reporting = environment.with_variables({**environment.variables, **report_variables(environment)})
+    reporting = environment.with_variables(
+        {**environment.variables, **REPORTER_VARIABLES, **report_variables(environment)}
+    )
     ended = await _process(context, reporting, context.task.text)
     if ended is None:
         return Output()

@@ -21,6 +21,7 @@ from canaryone.tasks.missing import Absent, MissingProgram
 from canaryone.tasks.task import Task
 from canaryone.tasks.verifiers import VerifierContext, check_failure, verify
 from canaryone.trial.causes import absent_here, outage_among, require_present
+from canaryone.trial.native_cost import charged
 from canaryone.trial.resources import RunResources
 from canaryone.trial.services import running
 from canaryone.trial.status import Circumstances, Ending, ending, one_line
@@ -123,7 +124,11 @@ class Attempt:
             access.base_url if access else None,
             access.key if access else None,
         )
-        self.output = await KINDS[self.task.kind].perform(context)
+        work = partial(KINDS[self.task.kind].perform, context)
+        if self.lane.native:
+            self.output = await charged(self.resources, self.cell, self.meter, self.task.timeout, work)
+        else:
+            self.output = await work()
 
     async def _verify_in(self, slot: Slot, apps: Access | None) -> None:
         """The verifiers get the app's variables, with an address of their own in place of the app's."""
@@ -195,8 +200,6 @@ class Attempt:
         if not self.lane.native:
             return metered_spend(self.meter.calls, self.resources.price_lists[self.cell.lane])
         report = self.output.agent
-        for budget in self.meter.budgets:
-            budget.charge(report.cost_usd or 0)
         return reported_spend(report.cost_usd, report.tokens, report.models)
 
     def _escapes_its_budget(self) -> bool:
