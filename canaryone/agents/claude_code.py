@@ -12,9 +12,10 @@ from canaryone.agents.driver import (
     NamedDriver,
     Program,
     events,
+    mcp_commands,
     refused_to_start,
 )
-from canaryone.agents.login import Login
+from canaryone.agents.login import Login, read_table, table
 from canaryone.model.usage import Tokens
 
 
@@ -46,13 +47,17 @@ class ClaudeCode(NamedDriver):
         if given.model:
             command += [f"--model={given.model}"]
         notes = login.notes("Claude Code", "CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`)")
-        return Launch([*command, *self.args], env, given.prompt.encode(), notes, login)
+        return Launch([*command, *self.args], env, given.prompt.encode(), notes, login, _mcp_commands(given))
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         seen = list(events(stdout))
         if not seen:
             return refused_to_start("claude", returncode, stderr)
         return replace(_read_ending(seen), notes=_missing_servers(seen), mcp_servers=_started_servers(seen))
+
+
+def _mcp_commands(given: AgentInput) -> dict[str, str]:
+    return mcp_commands(table(read_table(folder / ".mcp.json").get("mcpServers")) for folder in given.folders)
 
 
 def _started_servers(seen: list[dict[str, Any]]) -> list[str] | None:

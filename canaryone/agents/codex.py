@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 import tomllib
 from pathlib import Path
@@ -16,6 +17,7 @@ from canaryone.agents.driver import (
     NamedDriver,
     Program,
     events,
+    mcp_commands,
     refused_to_start,
 )
 from canaryone.agents.home import fresh_variables, real_home
@@ -24,6 +26,7 @@ from canaryone.model.usage import Tokens, Usage
 
 _PREFIXES = ("CODEX_",)
 _OWN_SERVER = {"model_provider", "openai_base_url", "chatgpt_base_url"}
+_FAILED_SERVER = re.compile(r'MCP server startup failed.*?server_name.*?"([^"]+)"')
 _PROXY_KEY = "CANARYONE_PROXY_KEY"
 _UNATTENDED = {
     "approval_policy": "never",
@@ -64,7 +67,12 @@ class Codex(NamedDriver):
         overrides = [f"--config={key}={_toml(value)}" for key, value in _settings(given).items()]
         command = ["codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", *overrides]
         notes = login.notes("Codex", "CODEX_API_KEY")
-        return Launch([*command, *self.args], _variables(given, login), given.prompt.encode(), notes, login)
+        env = _variables(given, login)
+        # Only its log says that an MCP server failed.
+        env["RUST_LOG"] = f"{env.get('RUST_LOG') or 'error'},codex_mcp=warn"
+        configs = (read_table(folder / ".codex/config.toml", tomllib.loads) for folder in given.folders)
+        servers = mcp_commands(table(config.get("mcp_servers")) for config in configs)
+        return Launch([*command, *self.args], env, given.prompt.encode(), notes, login, servers)
 
     def report(self, launch: Launch, returncode: int | None, stdout: bytes, stderr: bytes) -> AgentReport:
         seen = list(events(stdout))
@@ -73,7 +81,10 @@ class Codex(NamedDriver):
         items = [event.get("item") or {} for event in seen if event.get("type") == "item.completed"]
         messages = [str(item.get("text", "")) for item in items if item.get("type") == "agent_message"]
         usages = [event.get("usage") for event in seen if event.get("type") == "turn.completed"]
+        failed = _FAILED_SERVER.findall(stderr.decode(errors="replace"))
         return AgentReport(
+            mcp_servers=[name for name in launch.mcp_commands if name not in failed],
+            notes=[f"Codex started without the MCP server `{name}`." for name in dict.fromkeys(failed)],
             answer=messages[-1] if messages else "",
             error=_failure(seen[-1]),
             tokens=_tokens(usages[-1]) if usages and usages[-1] else None,

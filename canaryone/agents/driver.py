@@ -8,13 +8,13 @@ import shutil
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from canaryone.agents.login import Login
+from canaryone.agents.login import Login, table
 from canaryone.config.keys import Keys
 from canaryone.errors import CannotRun
 from canaryone.model.usage import Tokens
@@ -49,6 +49,11 @@ class AgentInput:
     declared: Collection[str] = ()
     """The variables that the task's `env` sets, as opposed to those inherited from the user's shell."""
 
+    @property
+    def folders(self) -> list[Path]:
+        """From the top of the worktree down to where the agent starts."""
+        return [each for each in (*self.cwd.parents[::-1], self.cwd) if each.is_relative_to(self.root)]
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -58,6 +63,8 @@ class Launch:
     stdin: bytes
     notes: list[str] = field(default_factory=list)
     login: Login = field(default_factory=Login, repr=False)
+    mcp_commands: dict[str, str] = field(default_factory=dict)
+    """The program of each MCP server that the project configures. It is empty for a remote one."""
 
     @property
     def secrets(self) -> list[str]:
@@ -138,6 +145,12 @@ class NamedDriver(Driver):
 
     def identify(self, env: Mapping[str, str], folder: Path) -> str:
         return self.program.identify(env, folder)
+
+
+def mcp_commands(configs: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """From tables of servers by name, of which a later one wins."""
+    servers = {name: table(server) for config in configs for name, server in config.items()}
+    return {name: str(each.get("command", "")) for name, each in servers.items() if each.get("enabled", True)}
 
 
 def refused_to_start(program: str, returncode: int | None, stderr: bytes) -> AgentReport:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from canaryone.gate.bounds import (
     COLLAPSE_WARNING_LEVEL,
+    WEAK,
     bounds_for,
     collapsed,
     drop_level,
@@ -24,8 +25,7 @@ from canaryone.gate.rules import Policy, Rules, SuiteSize, rules_for
 from canaryone.gate.sample import CACHED_CELLS, PassCount, Sample, case_counts, summarise
 from canaryone.model.outcomes import Cell, Outcomes, Verdict, by_lane
 
-WEAK = 0.6
-CASE_WEIGHT = 2
+CASE_WEIGHT = 3
 """A case counts as this many cells when levels are divided, since its cell is checked as a whole too."""
 
 Ruling = tuple[Verdict, Metric | None]
@@ -259,7 +259,8 @@ def assess_lanes(
     baseline: Outcomes, current: Outcomes, policy: Policy, given_up: Collection[Cell] = ()
 ) -> dict[str, LaneAssessment]:
     pairs = {cell: (summarise(before), summarise(current.get(cell, ()))) for cell, before in baseline.items()}
-    lanes = by_lane(baseline)
+    if not (lanes := by_lane(baseline)):
+        return {}
     recorded = [before for before, _ in pairs.values()]
     cases = [count for before in recorded if before.has_cases for count in case_counts(before).values()]
     rules = case_rules = rules_for(policy, _size(len(lanes), recorded, []))

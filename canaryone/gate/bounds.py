@@ -18,6 +18,8 @@ FEARED_CELL_DROP = 0.5
 ENOUGH_EVIDENCE = 1.9
 """A cell is cleared once "as recorded" is e to this power times likelier than the feared drop."""
 USUAL_BASELINE = 10
+WEAK = 0.6
+"""A cell that passes at this rate or less is weak."""
 COLLAPSE_LEVEL = 0.05
 """Shared by the weak cells, for the question whether one has stopped passing altogether."""
 COLLAPSE_WARNING_LEVEL = 0.1
@@ -88,7 +90,8 @@ def _most_failing(passes: float, runs: float, look: Look, rules: Rules) -> int:
     candidates = 1 if rules.policy.strictness == "lenient" else look.runs
     most = bisect_left(range(candidates), True, key=survives) - 1
     # Luck in the baseline explains fewer passes, but hardly none at all in so many trials.
-    if look.last and collapsed(passes, runs, look.runs, COLLAPSE_LEVEL / (rules.size.weak_cells + 1), rules):
+    level = COLLAPSE_LEVEL / (rules.size.weak_cells + 1)
+    if look.last and passes <= WEAK * runs and collapsed(passes, runs, look.runs, level, rules):
         return max(most, 0)
     return most
 

@@ -66,6 +66,10 @@ class Plan:
         """The gate asks for the trials, and gives the verdict."""
         return self.options.command == "test"
 
+    def recorded(self, cell: Cell) -> RecordedCell | None:
+        """What the cell is compared with, if anything."""
+        return self.baseline.cells.get(cell) if self.gated else None
+
     @property
     def writes_snapshots(self) -> bool:
         return self.options.command == "record" and self.options.shard is None

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,6 +11,7 @@ from canaryone.agents.driver import AgentInput, AgentReport
 from canaryone.config.keys import Keys, Masker
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
+from canaryone.model.snapshot import RecordedCell
 from canaryone.model.trial import CaseResult
 from canaryone.process.environment import Environment
 from canaryone.process.output import ProcessResult, error_line
@@ -60,6 +61,16 @@ class Output:
     secrets: list[str] = field(default_factory=list, repr=False)
     diff: bytes = b""
     cases: list[CaseResult] = field(default_factory=list)
+    mcp_commands: Mapping[str, str] = field(default_factory=dict)
+
+    def lost_servers(self, recorded: RecordedCell | None) -> list[str]:
+        """The MCP servers that started when the cell was recorded, and did not now."""
+        started = self.agent.mcp_servers
+        return (
+            [name for name in recorded.mcp_servers if name not in started]
+            if recorded and started is not None
+            else []
+        )
 
 
 @dataclass(frozen=True)
@@ -153,7 +164,14 @@ async def _run_agent(context: TrialContext) -> Output:
     report = await asyncio.to_thread(driver.report, launch, ended.returncode, ended.stdout, ended.stderr)
     notes = launch.notes + report.notes
     return Output(
-        report.answer, _printed(ended), report.gave_up, ended.timed_out, report, notes, launch.secrets
+        report.answer,
+        _printed(ended),
+        report.gave_up,
+        ended.timed_out,
+        report,
+        notes,
+        launch.secrets,
+        mcp_commands=launch.mcp_commands,
     )
 
 

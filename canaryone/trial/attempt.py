@@ -81,13 +81,7 @@ class Attempt:
             return self._record(end)
 
     def result(self) -> tuple[Trial, Halt | None]:
-        recorded = self.plan.baseline.cells.get(self.cell) if self.plan.gated else None
-        started = self.output.agent.mcp_servers
-        lost = (
-            [name for name in recorded.mcp_servers if name not in started]
-            if recorded and started is not None
-            else []
-        )
+        lost = self.output.lost_servers(self.plan.recorded(self.cell))
         reaches_proxy = self.cell in self.resources.reach_proxy
         known = Circumstances(self.lane.native, self.task.timeout, reaches_proxy, self.outage, lost)
         return self._record(ending(self.output, self.checks, self.meter, known))

@@ -61,6 +61,7 @@ async def absent_here(
         )
     elif task.agent and task.agent.command:
         ran.append((task.agent.command, printed))
+    ran += [(output.mcp_commands.get(name, ""), "") for name in output.lost_servers(plan.recorded(cell))]
     found = [absent for command, said in ran for absent in absent_from(command, said, variables)]
     if not found:
         return []
@@ -106,7 +107,7 @@ def _is_the_projects(module: str, plan: Plan, cell: Cell) -> bool:
 
 def require_present(absent: Sequence[Absent], plan: Plan, cell: Cell, output: Output, failed: bool) -> None:
     """Raises MissingProgram if the trial says nothing about the app, for want of something here."""
-    recorded = plan.baseline.cells.get(cell) if plan.gated else None
+    recorded = plan.recorded(cell)
     for each in absent:
         if recorded and recorded.missing is not None:
             # An app may look for something optional and do without it.

@@ -33,7 +33,11 @@ def test_recording_again_and_loosening_the_gate_hide_nothing_until_accepted(reco
     recorded.write("prompts/policy.md", "Refunds are accepted within a month.\n")
     edit_snapshot(recorded, lower_the_bar)
     shop.configure(recorded, gate={"slack": 0.9, "cost": "warn"})
+    assert "worse than the accepted one" in recorded.canaryone("test", "--baseline", "HEAD", expect=2).stderr
+    lowered = shop.snapshot(recorded)
+    recorded.git("checkout", "snapshots")
     red = recorded.canaryone("test", "--baseline", "HEAD", "--json", expect=1).json
+    recorded.write("snapshots/main.json", json.dumps(lowered))
     assert "gate.cost went from fail to warn, but the base's value applies." in red["notes"]
 
     shop.configure(recorded, gate={"slack": 0.05})
@@ -111,8 +115,8 @@ def link_the_config(project):
 
 @pytest.mark.parametrize("move", [move_the_snapshots, link_the_snapshots, rename_the_config, link_the_config])
 def test_moving_files_does_not_lose_the_base(recorded, move):
-    cells = baseline(recorded, move(recorded) or "canaryone.yaml").cells
-    assert {trial.status for trial in cells["refund", "main"].trials} == {"pass"}
+    with pytest.raises(UsageError, match=r"refund on main \(10/10 passed then, 0/10 now\)"):
+        baseline(recorded, move(recorded) or "canaryone.yaml")
 
 
 def test_a_second_config_is_not_taken_for_the_first(recorded):

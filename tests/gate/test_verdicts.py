@@ -54,17 +54,22 @@ def test_a_suspect_that_a_failed_lane_cut_short_warns_and_claims_no_drop():
     assert detectable_drops(baseline, current).cells[CELL] is None
 
 
-def test_tasks_that_never_pass_are_flaky_and_do_not_hide_a_fall_in_the_rest():
+def test_tasks_that_never_pass_are_called_that_and_do_not_hide_a_fall_in_the_rest():
     baseline = suite(40, spell("F" * 10)) | suite(6, GOOD)
     unchanged, trials = settle(baseline, baseline)
-    assert (unchanged.lanes["lane"].verdict, unchanged.cells["t9", "lane"].verdict) == ("pass", "flaky")
+    assert (unchanged.lanes["lane"].verdict, unchanged.cells["t9", "lane"].verdict) == (
+        "pass",
+        "never-passed",
+    )
     assert trials["t9", "lane"] == 2
     assert settle(baseline, baseline | suite(6, spell("FPP")))[0].lanes["lane"].verdict == "fail"
 
 
 def test_a_lane_that_could_not_fail_is_not_called_a_pass():
     baseline = suite(3, spell("F" * 10))
-    assert settle(baseline, baseline)[0].lanes["lane"].verdict == "flaky"
+    assert settle(baseline, baseline)[0].lanes["lane"].verdict == "never-passed"
+    seldom = suite(3, spell("P" + "F" * 9))
+    assert settle(seldom, seldom)[0].lanes["lane"].verdict == "flaky"
 
 
 @pytest.mark.parametrize("tasks", [1, 3, 10])
@@ -104,7 +109,7 @@ def test_a_judge_on_one_side_only_is_left_out():
     assert decision.lanes["lane"].cost_ratio.estimate == 1
 
 
-@pytest.mark.parametrize(("before", "now"), [(None, None), (None, 1), (1, None), (0, 0), (0, 1)])
+@pytest.mark.parametrize(("before", "now"), [(None, None), (None, 1), (1, None), (0, 0), (1, 0)])
 def test_a_cost_ratio_that_cannot_be_known_is_none(before, now):
     decision, _ = settle(suite(3, spell("P" * 10, before)), suite(3, spell("P", now)))
     assert (decision.regressed, decision.lanes["lane"].cost_ratio) == (False, None)

@@ -167,12 +167,16 @@ def test_a_pull_request_from_green_to_red_to_accepted_and_then_a_fork(repository
     assert f"::error file=canaryone.yaml,line={line},title=canaryone%3A refund on main::" in red.log
     assert "prompts/policy.md" in github.ours[0]
 
-    run(origin, "record", tasks=("refund",))
+    run(origin, "record", tasks=("email",))
     shard = repository.job(shard="1/1")
     assert (shard.exit_code, shard.outputs["verdict"]) == (0, "done")
     assert repository.job(merge=str(shard.uploaded)).exit_code == 1
     assert "again, but the base's snapshot applies" in github.ours[0]
     assert "canaryone-accept" in github.ours[0]
+
+    run(origin, "record", tasks=("refund",))
+    assert repository.job().exit_code == 2
+    assert "worse than the accepted one" in github.ours[0]
 
     assert repository.job(labels=["canaryone-accept"]).exit_code == 0
     assert "recorded again: 6/6 passed, now 0/6 passed" in github.ours[0]
