@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from canaryone.config import yaml_tree
-from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath
+from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath, Variable
 from canaryone.config.lanes import Lane
 from canaryone.config.validation import NestedError, suggestion, validate
 from canaryone.errors import UsageError
@@ -38,6 +38,13 @@ class GateSettings(Section):
     """What a rise in weighted $/pass does."""
 
 
+class Allowed(Section):
+    """What trials may reach beyond their own folder."""
+
+    env: Annotated[list[Variable], OneOrMore] = []
+    """Variables for agents, which get only a short list."""
+
+
 class WorkspaceSettings(Section):
     """What a trial's worktree holds."""
 
@@ -47,6 +54,7 @@ class WorkspaceSettings(Section):
     """Ignored files that trials need."""
     context: Paths = []
     """Files under test, besides CLAUDE.md, AGENTS.md, .mcp.json, .claude/ and .codex/."""
+    allow: Allowed = Allowed()
 
 
 class Service(Section):
