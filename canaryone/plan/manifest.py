@@ -1,9 +1,14 @@
 """A run's manifest, and the hashes that tell whether another process is working on the same run."""
 
+import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from pydantic import BaseModel
+
+from canaryone.config.keys import private_digest
 from canaryone.config.lanes import Lane
 from canaryone.model.run import LaneInfo, Manifest, TaskInfo
 from canaryone.model.snapshot import without_port
@@ -19,6 +24,20 @@ from canaryone.workspace.layout import Layout
 # They change how fast and how far a run goes, but no result.
 _PACE = {"jobs": True, "budget": True, "defaults": {"budget"}, "tasks": {"__all__": {"budget"}}}
 _OPTIONS = ("command", "runs", "timeout", "temperature", "seed", "disable_judge", "strictness")
+# Any other key counts only where it is set, so that adding one to canaryone leaves stored runs resumable.
+_FIRST_KEYS = {
+    "Agent": "name command args",
+    "Config": "version snapshots defaults lanes judge gate workspace services tasks",
+    "Defaults": "runs timeout agent env",
+    "GateSettings": "slack cost_tolerance max_runs cost",
+    "Lane": "route model family tags params base_url protocol api_key_env price retries concurrency stream",
+    "Price": "input output cache_read cache_write",
+    "Service": "start ready stop timeout",
+    "Task": "runs timeout agent env name prompt run ask system system_file params setup protect hidden "
+    "services verify tags",
+    "Verifier": "run contains not_contains equals regex",
+    "WorkspaceSettings": "prepare copy_ context",
+}
 
 
 def manifest_for(plan: Plan, start_ids: Mapping[str, str]) -> Manifest:
@@ -42,7 +61,7 @@ def manifest_for(plan: Plan, start_ids: Mapping[str, str]) -> Manifest:
         budget_usd=plan.budget,
         baseline_ref=plan.options.baseline,
         shard=plan.options.shard,
-        identity=_identity(plan, start_ids),
+        identity=_identity(plan, start_ids) | _dotenv_identity(plan),
         shard_identity=_identity(plan, _tracked_ids(plan) or start_ids) if sharded else {},
     )
 
@@ -64,12 +83,35 @@ def _identity(plan: Plan, start_ids: Mapping[str, str]) -> dict[str, str]:
     }
     if plan.gated:
         recorded = [plan.baseline.cells[cell].model_dump_json() for cell in plan.cells]
-        identity["baseline"] = digest([recorded, plan.baseline.gate.model_dump()])
+        gate = plan.baseline.gate
+        identity["baseline"] = digest([recorded, _without_later_defaults(gate, gate.model_dump())])
     return identity
 
 
+def _dotenv_identity(plan: Plan) -> dict[str, str]:
+    """Keys are not among the values, so a run that a bad key stopped can go on with a new one."""
+    values = {name: plan.variables[name] for name in plan.keys.dotenv if name in plan.variables}
+    return {"values in .env": private_digest(json.dumps(values, sort_keys=True).encode())} if values else {}
+
+
+def _without_later_defaults(value: object, dumped: Any) -> Any:
+    if isinstance(value, BaseModel) and isinstance(dumped, dict):
+        first, fields = _FIRST_KEYS.get(type(value).__name__, "").split(), type(value).model_fields
+        return {
+            key: _without_later_defaults(getattr(value, key), inner)
+            for key, inner in dumped.items()
+            if key in first or getattr(value, key) != fields[key].get_default(call_default_factory=True)
+        }
+    if isinstance(value, dict) and isinstance(dumped, dict):
+        return {key: _without_later_defaults(value.get(key), inner) for key, inner in dumped.items()}
+    if isinstance(value, list) and isinstance(dumped, list):
+        return list(map(_without_later_defaults, value, dumped))
+    return dumped
+
+
 def _config_digest(config: Config) -> str:
-    settings = config.model_dump(mode="json", exclude=_PACE)  # type: ignore[arg-type]
+    dumped = config.model_dump(mode="json", exclude=_PACE)  # type: ignore[arg-type]
+    settings = _without_later_defaults(config, dumped)
     for lane in (*settings["lanes"].values(), settings["judge"]):
         if lane and lane["base_url"]:
             lane["base_url"] = without_port(lane["base_url"])

@@ -11,8 +11,8 @@ from canaryone.errors import UsageError
 from canaryone.providers.table import ANY_SERVER, PINNING, PROVIDERS, SIM, Provider
 from canaryone.suite import Suite
 
-# With these a child could reach a model without the proxy, or act on the repository.
-_OTHER_SECRETS = (
+# With these a child could reach a model without the proxy.
+_OTHER_KEYS = (
     "ANTHROPIC_ADMIN_KEY",
     "ANTHROPIC_FOUNDRY_API_KEY",
     "OPENAI_ADMIN_KEY",
@@ -24,12 +24,13 @@ _OTHER_SECRETS = (
     "TOGETHERAI_API_KEY",
     "TOGETHER_AI_API_KEY",
     "MISTRAL_API_KEY",
-    "GITHUB_TOKEN",
-    "GH_TOKEN",
-    "GH_ENTERPRISE_TOKEN",
-    "GITHUB_ENTERPRISE_TOKEN",
-    "ACTIONS_RUNTIME_TOKEN",
-    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)
+# With these it could act on the repository.
+GITHUB_TOKENS = frozenset(
+    {
+        *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+        *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
+    }
 )
 
 
@@ -92,10 +93,11 @@ def describe(lane: Lane) -> tuple[str, str | None, str | None]:
 
 
 def secret_variables(suite: Suite) -> set[str]:
-    """The variables that no child gets."""
+    """The variables whose values no child gets. `workspace.allow.env` can release only GitHub's."""
     named = {lane.api_key_env for lane in located_lanes(suite).values() if lane.api_key_env}
     known = {variable for provider in PROVIDERS.values() for variable in provider.variables}
-    return named | known | {*LOGIN_VARIABLES, *_OTHER_SECRETS}
+    github = GITHUB_TOKENS.difference(suite.config.workspace.allow.env)
+    return named | known | {*LOGIN_VARIABLES, *_OTHER_KEYS, *github}
 
 
 def masker(suite: Suite, keys: Keys) -> Masker:

@@ -25,7 +25,7 @@ def error_response(protocol: ProtocolName, failure: Failure) -> web.Response:
 
 
 class Client:
-    """Everything that goes out is masked. Once the client has hung up, it goes nowhere."""
+    """A model's reply goes out as it came, and anything else masked. After a hang-up, it goes nowhere."""
 
     def __init__(self, request: web.BaseRequest, masker: Masker) -> None:
         self.request, self._masker = request, masker
@@ -47,13 +47,21 @@ class Client:
                 kind = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
                 self._stream = web.StreamResponse(headers=self._relayed(headers) | kind)
                 await self._stream.prepare(self.request)
-            await self._stream.write(self._masker.data(events))
+            await self._stream.write(events)
         except ConnectionError:
             self.answered.cancel()
 
     def send(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
+        """An error may echo the key, and so may the answer to a call that is no model's."""
+        masked = self._masker.json(body) if status >= 400 else self._masker.without_keys(body)
+        self._respond(status, masked, headers)
+
+    def send_reply(self, body: bytes, headers: Mapping[str, str]) -> None:
+        self._respond(200, body, headers)
+
+    def _respond(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
         relayed = _JSON | self._relayed(headers) | (_FINAL if status >= 400 else {})
-        self.end(web.Response(status=status, body=self._masker.data(body), headers=relayed))
+        self.end(web.Response(status=status, body=body, headers=relayed))
 
     def end(self, response: web.StreamResponse | None = None) -> None:
         if not self.answered.done():

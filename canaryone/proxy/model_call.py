@@ -244,10 +244,10 @@ class ModelCall(UpstreamCall):
         elif self._stream:
             await self._end_stream(client, self._unsent if self.committed else reply.parts)
         elif self._same and self._whole:
-            client.send(200, b"".join(self._raw), self.headers)
+            client.send_reply(b"".join(self._raw), self.headers)
         else:
             body = client_codec_for(self._protocol).encode_reply(reply, self._lenient_request)
-            client.send(200, orjson.dumps(body), {})
+            client.send_reply(orjson.dumps(body), {})
 
     async def _end_stream(self, client: Client, rest: list[Event]) -> None:
         encoder = self._stream_encoder()

@@ -12,9 +12,9 @@ _NO_CHOICES = re.compile(rb'"choices":\s*(\[\s*\]|null)')
 class Relay:
     """Each event goes out, unchanged, with the bytes that complete it.
 
-    No client can use half an event, and sending one would garble the error that follows a cut. Whole events
-    also let a key be masked however it was split. The closing event waits for the decoder's verdict, so that
-    a failed reply never ends cleanly. What follows is dropped: OpenRouter's trailer breaks Anthropic's SDK.
+    No client can use half an event, and sending one would garble the error that follows a cut. The closing
+    event waits for the decoder's verdict, so that a failed reply never ends cleanly. What follows is dropped:
+    OpenRouter's trailer breaks Anthropic's SDK.
     """
 
     def __init__(self, protocol: ProtocolName, hide_usage: bool) -> None:

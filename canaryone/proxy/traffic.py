@@ -89,7 +89,7 @@ class TrafficLog:
             for entry in entries:
                 if entry.request and entry.reply:
                     self._offsets[entry.trial_id].append(offset)
-                offset += sum(self._file.write(self._masker.data(piece)) for piece in _line(entry))
+                offset += sum(map(self._file.write, _line(entry, self._masker)))
             self._file.flush()
         except Exception as error:
             self._failure = self._failure or error
@@ -102,13 +102,13 @@ class TrafficLog:
                 yield line["call"]["protocol"], line["request"], Reply.from_json(line["reply"])
 
 
-def _line(entry: _Entry) -> tuple[bytes, ...]:
+def _line(entry: _Entry, masker: Masker) -> tuple[bytes, ...]:
     """In pieces, so that a large request is not copied."""
     # In valid JSON a line break can only be white space.
     request = entry.request.replace(b"\n", b" ").replace(b"\r", b" ") if entry.request else b"null"
     reply = entry.reply.to_json() if entry.reply else None
     rest = orjson.dumps({"trial": entry.trial_id, "call": vars(entry.call), "reply": reply})
-    return rest[:-1] + b',"request":', request, b"}\n"
+    return masker.json(rest)[:-1] + b',"request":', masker.json(request), b"}\n"
 
 
 def logged_calls(path: Path) -> Iterator[tuple[str, Call]]:

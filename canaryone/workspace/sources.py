@@ -15,19 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canaryone import disk, paths
-from canaryone.config.keys import MASK, Masker
+from canaryone.config.keys import Masker
 from canaryone.errors import UsageError
+from canaryone.workspace import env_files
 from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
 from canaryone.workspace.git import fields, git
 
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 _LARGEST_SEARCHED = 32 << 20
-# A local server's stand-in key, like `not-needed`, may well be a word in the user's code too.
-# So it is masked only where it is labelled as a key.
-_MAY_BE_A_WORD = re.compile(r"[A-Za-z_-]{,19}")
-_KEY_LABEL = rb"((?i:key|token|secret|password|bearer)\W{1,8})"
-_DOTENV = re.compile(r"(^|/)\.env[^/]*\Z|\.env\Z")
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs[^\n]*\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n"
 )
@@ -46,9 +42,7 @@ class SourceFiles:
         self._checkout = checkout
         self._root = str(checkout.root)
         self._spool = spool
-        self._secrets = [os.fsencode(secret) for secret in masker.secrets]
-        self._masker = Masker(secret for secret in masker.secrets if not _MAY_BE_A_WORD.fullmatch(secret))
-        self._words = [secret.encode() for secret in masker.secrets if _MAY_BE_A_WORD.fullmatch(secret)]
+        self._masker = masker
         self._today: Tree = {}
         self._committed: dict[tuple[str, TreeEntry], SourceFile] = {}
         self._pointers: dict[SourceFile, str] = {}
@@ -114,14 +108,11 @@ class SourceFiles:
         return target
 
     def _without_keys(self, path: str, data: bytes) -> bytes:
-        if not (self._secrets and _DOTENV.search(path)):
-            data = self._masker.data(data)
-            for word in (word for word in self._words if word in data):
-                data = re.sub(_KEY_LABEL + word, rb"\1" + MASK.encode(), data)
-            return data
-        # A masked value would override the trial's throwaway key, so the whole line goes.
-        lines = data.splitlines(keepends=True)
-        return b"".join(line for line in lines if not any(secret in line for secret in self._secrets))
+        if not env_files.is_env_file(path):
+            return self._masker.without_keys(data)
+        if not env_files.is_example(path):
+            self._masker.add_secrets(env_files.variables(data))
+        return env_files.without_keys(data, self._masker)
 
     def _commit(self, checkout: Checkout, folder: str, sha: str, ref: str) -> Tree:
         entries = {paths.join(folder, path): entry for path, entry in checkout.tree(sha, "-r").items()}

@@ -4,15 +4,18 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from canaryone import disk, paths
-from canaryone.config.keys import Masker
+from canaryone.config.keys import Masker, private_digest
 from canaryone.errors import UsageError
 from canaryone.tasks.task import Task
+from canaryone.workspace import env_files
 from canaryone.workspace.context import ContextFiles
 from canaryone.workspace.layout import Layout
+from canaryone.workspace.mistyped import MistypedPaths, as_intended
 from canaryone.workspace.sources import (
     LINK,
     PLAIN,
@@ -74,16 +77,20 @@ class StartCommits:
                 "in a copy of one. Install git if need be, and run `git init`."
             )
         self._layout, self._checkout = layout, layout.checkout
+        self._masker = masker
         self._context = ContextFiles(layout)
+        self._mistyped = MistypedPaths(layout)
         self._sources = SourceFiles(layout.checkout, spool, masker)
         self._overlay = {os.path.relpath(path, layout.root): data for path, data in overlay.items()}
         outputs = (os.path.relpath(path.resolve(), layout.root) for path in leave_out)
         self._left_out = tuple(f"{path}/" for path in outputs)
         self._bases: dict[str | None, _Base] = {}
-        self._copied = self._copy()
+        copied = self._copy()
+        self._copied, self._copied_settings = _files(copied), _settings_digest(copied)
         self._copy_listing = paths.Listing(self._copied)
 
     def of(self, task: Task) -> StartCommit:
+        self._masker.add_secrets(task.env.items())
         base = self._base(task)
         changes: TreeEdits = {}
         if task.setup:
@@ -103,15 +110,16 @@ class StartCommits:
         )
         replaced = {path: base.tree.get(path) for path in changes}
         checksum = base.checksum ^ self._checksum(replaced) ^ self._checksum(changes)
+        content = f"{checksum} {self._checksum(hidden)}{self._copied_settings}"
         return StartCommit(
             key=hash((checksum, *uncopied)),
-            content_id=hashlib.sha256(f"{checksum} {self._checksum(hidden)}".encode()).hexdigest()[:16],
+            content_id=hashlib.sha256(content.encode()).hexdigest()[:16],
             base=base.tree,
             changes=changes,
             copied=copied,
             hidden=_files(hidden),
             hidden_patterns=hidden_patterns,
-            protect_patterns=self._layout.patterns(task.protect, self._layout.task_key(task.name, "protect")),
+            protect_patterns=self._protect(task, base),
         )
 
     def _base(self, task: Task) -> _Base:
@@ -163,26 +171,48 @@ class StartCommits:
         tree: Tree = {}
         for number, pattern in enumerate(patterns):
             if not (found := self._layout.select(pattern)):
-                message = (
-                    f"`{task.hidden[number]}` matches no file in the working tree. Correct it, or add it."
-                )
+                advice = self._mistyped.question(pattern) or "Correct it, or add it."
+                message = f"`{task.hidden[number]}` matches no file in the working tree. {advice}"
                 raise self._layout.suite.error((*location, number), message)
             tree |= self._today(found)
         return patterns, tree
 
-    def _copy(self) -> Files:
+    def _protect(self, task: Task, base: _Base) -> list[str]:
+        """A path that is not there yet may be protected, unless it looks like a slip for one that is."""
+        location = self._layout.task_key(task.name, "protect")
+        patterns = self._layout.patterns(task.protect, location)
+        for number, pattern in enumerate(patterns):
+            if base.listing.select(pattern) or self._copy_listing.select(pattern):
+                continue
+            meant, written = self._mistyped.meant(pattern, base.listing), task.protect[number]
+            if meant and not paths.matches(meant, patterns) and meant not in patterns:
+                message = (
+                    f"`{written}` matches no file, so it would protect nothing. "
+                    f"Did you mean `{self._mistyped.shown(meant)}`? "
+                    f'If it is not meant to exist yet, write "{as_intended(written)}".'
+                )
+                raise self._layout.suite.error((*location, number), message)
+        return patterns
+
+    def _copy(self) -> Tree:
         suite = self._layout.suite
         names = [path for top in _node_modules(self._layout) for path in self._layout.on_disk(top)]
         written = suite.config.workspace.copy_
         for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
             found = [path for path in self._layout.on_disk(pattern) if not self._layout.is_state(path)]
-            if problem := _uncopyable(found):
+            if problem := _uncopyable(found) if found else self._nothing_to_copy(pattern):
                 raise suite.error(("workspace", "copy", number), f"`{written[number]}` {problem}")
             names += found
+        # Their keys must be known before any file is read, since another may repeat one.
+        for path in filter(env_files.holds_settings, names):
+            with suppress(OSError):
+                env_files.take_keys((self._layout.root / path).read_bytes(), self._masker)
         tree = self._sources.today(names)
-        return _files(
-            tree | {path: self._sources.read(path, follow=True) for path in self._loose_links(tree)}
-        )
+        return tree | {path: self._sources.read(path, follow=True) for path in self._loose_links(tree)}
+
+    def _nothing_to_copy(self, pattern: str) -> str:
+        advice = "Create it before running canaryone, or remove it from `copy`."
+        return " ".join(filter(None, ["matches no file.", self._mistyped.question(pattern), advice]))
 
     def _loose_links(self, copied: Tree) -> Iterator[str]:
         """Links to files that the worktree will not have, like a .env.test that is kept elsewhere."""
@@ -207,9 +237,13 @@ class StartCommits:
         return checksum
 
 
+def _settings_digest(copied: Tree) -> str:
+    """Of the copied .env files, so that a resumed run notices a change to one."""
+    digests = [copied[path].digest for path in sorted(filter(env_files.holds_settings, copied))]
+    return private_digest(b"".join(digests)) if digests else ""
+
+
 def _uncopyable(found: list[str]) -> str | None:
-    if not found:
-        return "matches no file. Create it before running canaryone, or remove it from `copy`."
     if any(path.endswith("/pyvenv.cfg") for path in found):
         return (
             "holds a virtualenv, whose scripts and editable installs would still point at your checkout. "

@@ -6,13 +6,13 @@ from canaryone.config.keys import Keys, Masker, key_file, save_key
 def test_the_environment_wins_then_dotenv_then_the_key_file_and_empty_is_missing(tmp_path, monkeypatch):
     for name in "ABC":
         save_key(name, f"saved-{name}")
-    (tmp_path / ".env").write_bytes(b"\xef\xbb\xbfA=dot-A\r\nexport B='dot-${B}' # why\r\nC=\r\n")
+    (tmp_path / ".env").write_bytes(b"\xef\xbb\xbfA=dot-A\r\nexport B='dot-${A}' # why\r\nC=\r\n")
     monkeypatch.setenv("A", "shell-A")
     monkeypatch.setenv("B", " ")
     keys = Keys.load(tmp_path)
     assert [(keys.get(name).value, keys.get(name).source) for name in "ABC"] == [
         ("shell-A", "the environment"),
-        ("dot-${B}", ".env"),
+        ("dot-shell-A", ".env"),
         ("saved-C", "the key file"),
     ]
     assert keys.get("D") is None

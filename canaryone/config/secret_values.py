@@ -1,0 +1,95 @@
+"""Which values are secrets, going by their variable's name and their own shape."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SAYS_SECRET = re.compile(
+    r"(secrets?|passwords?|passwd|passphrase|passcode|token|credentials?|(^|_)(pass|pw|creds)|[a-z_]pwd"
+    r"|(api|access|secret|private|master|signing|encryption|license)_?keys?)(_|$)"
+)
+# SORT_KEY=created_at and AUTH=disabled are settings, so under these names a word is no secret.
+_MAY_SAY_SECRET = re.compile(r"(^|_)(keys?|tokens|auth|authorization|bearer|cookie|jwt|pat|salt|sig)(_|$)")
+_SAYS_ABOUT_ONE = re.compile(
+    r"(^|_)(public|publishable|max|min)_|_(path|file|dir|folder|url|uri|endpoint|host|domain|port|sock|name"
+    r"|user|username|email|type|mode|method|provider|backend|algorithm|header|prefix|env|var|limit|budget"
+    r"|count|length|size|ttl|expiry|timeout|seconds|ms|enabled|required|model|region|version)$"
+)
+# Whoever has such an address can post to it.
+_SAYS_SECRET_ADDRESS = re.compile(r"webhook(_url)?$")
+_MAY_BE_A_WORD = re.compile(r"[A-Za-z_-]{,19}")
+_STAND_IN_WORDS = frozenset(
+    """a admin any anything api change changeit changeme default development disabled dummy empty example fake
+    false guest here ignored in irrelevant is key litellm lm lmstudio local localhost masked me minioadmin
+    mock my mysql necessary needed no none not nothing null ollama openai pass passwd password placeholder
+    postgres postgresql production proxy pwd redacted redis replace required root sample secret set sk
+    something stand stub studio test testing todo token true undefined unset unused used user value vllm
+    whatever your""".split()  # noqa: SIM905
+)
+_TEMPLATE = re.compile(r"\$?\{.*\}|<.*>|\$[A-Z_]+|%\(?\w*\)?s|[xX*.]+", re.DOTALL)
+# People leave `@` and `/` in passwords unescaped, but digits before a `/` are a port.
+_LOGIN = re.compile(r"://([^\s/:@]*)(?::(?!\d+/)((?:(?!://)[^\s?])*))?@")
+_SETTING = re.compile(r"""(?<![\w-])([\w-]++)\s*+[=:]\s*+["']?(?:Bearer |Basic )?([^\s;&,"']+)""")
+_SHORTEST = 8
+_SHORTEST_MIXED = 6
+_SHORTEST_TOKEN = 16
+
+
+def may_be_a_word(value: str) -> bool:
+    """Other text could hold it by chance."""
+    return bool(_MAY_BE_A_WORD.fullmatch(value))
+
+
+def is_stand_in(value: str) -> bool:
+    """Like `placeholder`, `not-needed` or `<your key>`: it guards nothing."""
+    words = re.split(r"[\W_]+", value.lower())
+    plain = all(word in _STAND_IN_WORDS or not word.strip("x") for word in words)
+    return plain or bool(_TEMPLATE.fullmatch(value))
+
+
+def can_be_masked(value: str) -> bool:
+    """Masking a stand-in, a short word or a small number would garble ordinary text."""
+    mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    return len(value) >= (_SHORTEST_MIXED if mixed else _SHORTEST) and not is_stand_in(value)
+
+
+def secrets_in(name: str, value: str) -> set[str]:
+    """The whole value if the name says so, and the secrets of a URL, a connection string or JSON in it."""
+    return set(filter(can_be_masked, _candidates(name, value.strip())))
+
+
+def _candidates(name: str, value: str) -> Iterator[str]:
+    if is_named_secret(name, value):
+        yield value
+        # A program may print one line of a private key, one key of a list, or a header without its scheme.
+        yield from (part for part in re.split(r"[\s,]+", value) if len(part) >= _SHORTEST_TOKEN)
+    for user, password in _LOGIN.findall(value):
+        if password or len(user) >= _SHORTEST_TOKEN:
+            yield from (password or user, unquote(password or user))
+    for inner_name, inner in _settings(value):
+        if is_named_secret(inner_name, inner):
+            yield from (*_candidates(inner_name, inner), unquote(inner))
+
+
+def _settings(value: str) -> list[tuple[str, str]]:
+    if value.startswith(("{", "[")):
+        pairs: list[tuple[str, object]] = []
+        with suppress(ValueError, RecursionError):
+            json.loads(value, object_pairs_hook=pairs.extend)
+            return [(name, inner) for name, inner in pairs if isinstance(inner, str)]
+    return [found for part in re.split(r"[?&;]", value) for found in _SETTING.findall(part)]
+
+
+def is_named_secret(name: str, value: str) -> bool:
+    words = "_".join(_WORDS.findall(name)).lower()
+    if _SAYS_SECRET_ADDRESS.search(words):
+        return value.startswith("https://")
+    says_so = _SAYS_SECRET.search(words) or (_MAY_SAY_SECRET.search(words) and not may_be_a_word(value))
+    if not says_so or _SAYS_ABOUT_ONE.search(words) or words == "oldpwd" or words == "git_config_key":
+        return False
+    # GOOGLE_APPLICATION_CREDENTIALS names a file.
+    return not ("/" in value and os.path.lexists(value))
