@@ -52,7 +52,7 @@ class Verifier:
 async def _run(command: str, context: VerifierContext) -> tuple[bool, str]:
     task, output, environment, masker = context.task, context.output, context.environment, context.masker
     assert environment
-    answer_file = await in_thread_uncancelled(_write_answer, environment.scratch, masker.text(output.answer))
+    answer_file = await in_thread_uncancelled(_write_answer, environment.scratch, output.answer)
     environment = environment.with_variables(
         {**environment.variables, "CANARYONE_ANSWER_FILE": str(answer_file)}
     )

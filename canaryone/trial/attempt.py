@@ -11,7 +11,7 @@ from canaryone.errors import SetupFailed
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CheckResult, Halt, Trial, trial_id
 from canaryone.model.usage import Spend
-from canaryone.plan.variables import trial_variables
+from canaryone.plan.variables import agent_variables, trial_variables
 from canaryone.process.environment import Environment
 from canaryone.proxy.server import Access
 from canaryone.tasks.kinds import KINDS, Output, TrialContext
@@ -81,8 +81,10 @@ class Attempt:
             access = await model_access.enter_async_context(proxy.access(self.meter)) if proxy else None
             ours = {"CANARYONE_TASK": self.cell.task, "CANARYONE_LANE": self.cell.lane}
             ours |= access.env if access else {}
+            base = slot.variables
             slot = await _start_services(self.resources, services, self.task, slot, ours, self.id)
-            await self._perform(slot, access)
+            given = agent_variables(self.plan, self.task, base, ours) if self.task.agent else slot.variables
+            await self._perform(slot.with_variables(given), access)
             await model_access.aclose()
             self.output.diff = await slot.diff()
             self.tampered = await slot.restore_for_verifiers()
@@ -154,12 +156,12 @@ class Attempt:
 async def _start_services(
     resources: RunResources, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
 ) -> Slot:
-    """Start the task's services, and return the slot as everything else in the trial gets it."""
+    """Start the task's services, add their ports to `ours`, and return the slot as tests get it."""
     masker = resources.plan.masker
     if task.services:
         services = {service: resources.plan.suite.config.services[service] for service in task.services}
         theirs = slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
-        ours = ours | await stack.enter_async_context(
+        ours |= await stack.enter_async_context(
             running(services, theirs, resources.run.files(name).folder, masker)
         )
     return slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
