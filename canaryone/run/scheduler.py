@@ -9,6 +9,7 @@ from canaryone.model.trial import CountedTrials, Halt, Trial
 from canaryone.run.observer import Observer
 from canaryone.run.requests import TrialRequests
 from canaryone.trial.executor import TrialExecutor
+from canaryone.trial.fixed_ports import PORT_CLASH
 
 # A cell may have this many more errors than results.
 _SPARE_ERRORS = 4
@@ -31,6 +32,9 @@ class ErrorLimit:
         self._down: dict[str, Halt] = {}
 
     def note(self, trial: Trial) -> None:
+        if trial.reason == PORT_CLASH:
+            # It cannot come again, since the task now runs alone.
+            return
         if trial.status != "error":
             self._balance[trial.cell] -= 1
             self._streak[trial.lane] = 0

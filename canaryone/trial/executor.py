@@ -18,6 +18,7 @@ from canaryone.process.cancellation import uncancelled
 from canaryone.store.database import Database
 from canaryone.tasks.kinds import Output
 from canaryone.trial.attempt import Attempt
+from canaryone.trial.fixed_ports import FixedPorts
 from canaryone.trial.resources import JUDGE, RunResources
 from canaryone.trial.status import one_line
 
@@ -28,6 +29,7 @@ class TrialExecutor:
         self._database = database
         self._writing = threading.Lock()
         self._judging = asyncio.Semaphore(2 * resources.plan.jobs)
+        self._ports = FixedPorts(resources.plan.jobs)
         self.judge_ran_out_of_budget = False
 
     def out_of_budget(self, cell: Cell) -> str | None:
@@ -39,7 +41,7 @@ class TrialExecutor:
         """Run and store a trial. A Halt says that another one would go the same way."""
         running = Attempt(self._resources, cell, index, attempt)
         try:
-            trial, halt = await running.run()
+            trial, halt = await self._ports.run(running.task, running.run, lambda: running.output)
         except asyncio.CancelledError:
             if running.verified:
                 await uncancelled(self._keep(running.result()[0], running))
@@ -84,7 +86,7 @@ class TrialExecutor:
         contents = {files.output: output.printed, files.diff: output.diff, files.transcript: transcript}
         for path, content in contents.items():
             if content:
-                path.write_bytes(masker.data(content))
+                path.write_bytes(masker.json(content) if path == files.transcript else masker.data(content))
             else:
                 # A trial that a kill cut short may have left one.
                 path.unlink(missing_ok=True)
