@@ -1,5 +1,6 @@
 """Exit codes, and the errors that end a command with one."""
 
+import errno
 from enum import IntEnum
 
 
@@ -39,3 +40,9 @@ class CannotRun(CanaryError):
 
 class SetupFailed(Exception):
     """A trial could not be set up. That is an `error`, and never counts against the agent."""
+
+
+def open_files_advice(error: OSError) -> str | None:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return "Lower `jobs`, or raise the limit with `ulimit -n`"
+    return None

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import click
 
 from canaryone import __version__
-from canaryone.errors import CanaryError, Exit
+from canaryone.errors import CanaryError, Exit, open_files_advice
 
 COMMANDS = {
     "record": "Run the tasks and write the snapshot.",
@@ -108,7 +108,8 @@ def _exit_code() -> int:
         return Exit.INTERRUPTED
     except OSError as error:
         cause = str(error).removeprefix(f"[Errno {error.errno}] ")
-        click.echo(f"Error: {cause}. Check the disk and the folder's permissions.", err=True)
+        step = open_files_advice(error) or "Check the disk and the folder's permissions"
+        click.echo(f"Error: {cause}. {step}.", err=True)
         return Exit.CANNOT_RUN
     except BaseException:
         # A panic in a compiled library, such as pydantic's when memory runs out, is no Exception.

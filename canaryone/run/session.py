@@ -8,7 +8,7 @@ import time
 from contextlib import closing, suppress
 
 from canaryone.cost.spend import usd_outside
-from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit
+from canaryone.errors import BudgetSpent, CanaryError, CannotRun, Exit, open_files_advice
 from canaryone.model.result import Result
 from canaryone.model.run import Conclusion, Manifest
 from canaryone.model.trial import CountedTrials
@@ -19,6 +19,7 @@ from canaryone.proxy.traffic import logged_calls
 from canaryone.report.build import build_result, write_report
 from canaryone.run.blame import blame
 from canaryone.run.observer import Observer
+from canaryone.run.open_files import allow_enough_open_files
 from canaryone.run.requests import FixedRequests, GateRequests, scales_for
 from canaryone.run.resume import adopt, find_shards, holding, printed_to, run_to_resume
 from canaryone.run.scheduler import Scheduler
@@ -40,6 +41,7 @@ _HISTORY_TRIALS = 20_000
 async def execute(plan: Plan, observer: Observer) -> Result:
     """Cancel it to interrupt the run: it then stores what it has, and returns a result with exit 130."""
     observer.stage("Preparing")
+    allow_enough_open_files(plan)
     result = None
     with closing(Database(plan.suite.folder)) as database, suppress(asyncio.CancelledError):
         async with worktrees_for(plan, printed_to(plan)) as worktrees:
@@ -64,7 +66,7 @@ def _open_run(plan: Plan, manifest: Manifest) -> tuple[RunFolder, Manifest]:
 
 def _refusal(error: OSError) -> str:
     places = f"Make room in .canaryone and {tempfile.gettempdir()}"
-    step = places if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Fix that"
+    step = places if error.errno in (errno.ENOSPC, errno.EDQUOT) else open_files_advice(error) or "Fix that"
     return f"The system refused: {error}. {step}, and run again with --resume."
 
 
