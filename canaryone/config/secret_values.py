@@ -36,6 +36,7 @@ _LOGIN = re.compile(r"://([^\s/:@]*)(?::(?!\d+/)((?:(?!://)[^\s?])*))?@")
 _SETTING = re.compile(r"""(?<![\w-])([\w-]++)\s*+[=:]\s*+["']?(?:Bearer |Basic )?([^\s;&,"']+)""")
 _SHORTEST = 8
 _SHORTEST_MIXED = 6
+_SHORTEST_PHRASE = 12
 _SHORTEST_TOKEN = 16
 
 
@@ -54,7 +55,9 @@ def is_stand_in(value: str) -> bool:
 def can_be_masked(value: str) -> bool:
     """Masking a stand-in, a short word or a small number would garble ordinary text."""
     mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return len(value) >= (_SHORTEST_MIXED if mixed else _SHORTEST) and not is_stand_in(value)
+    # A phrase like my-secret-password may be someone's real one, and no text holds it by chance.
+    ordinary = is_stand_in(value) if len(value) < _SHORTEST_PHRASE else _TEMPLATE.fullmatch(value)
+    return len(value) >= (_SHORTEST_MIXED if mixed else _SHORTEST) and not ordinary
 
 
 def secrets_in(name: str, value: str) -> set[str]:

@@ -17,7 +17,9 @@ _TAKEN = re.compile(
     r"|port \d+ (?:is|was) already (?:in use|used)|:\d+\S* is already used",
     re.IGNORECASE,
 )
-_PORT = re.compile(r"(?:[\d\]:t ]:|port:? |', )(\d{2,5})\b(?![:.]\d)", re.IGNORECASE)
+_PORT = re.compile(r"""(?:[\d\]:t ]:|port[:=]? ?|["'], )(80|\d{3,5})\b(?![:.]\d)""", re.IGNORECASE)
+# Python's error names no port, but its traceback may.
+_LISTENS = re.compile(r"(?:bind|listen|server)\(|server_address", re.IGNORECASE)
 
 Ended = tuple[Trial, Halt | None]
 
@@ -64,7 +66,10 @@ class FixedPorts:
                 "To run them side by side, listen on port 0, or start the server under `services`."
             )
             trial = trial.model_copy(update={"notes": [*trial.notes, note]})
-        lines = _complaints(task, trial, output) if trial.status != "pass" else []
+        texts = _complaints(task, trial, output) if trial.status != "pass" else []
+        lines = (
+            line for line in "\n".join(texts).splitlines() if _TAKEN.search(line) or _LISTENS.search(line)
+        )
         for port in sorted({int(port) for line in lines for port in _PORT.findall(line)}):
             if _is_taken(port):
                 reason = f"port {port} is taken by a program outside this run. Stop that, or use another port"
@@ -73,13 +78,14 @@ class FixedPorts:
 
 
 def _complaints(task: Task, trial: Trial, output: Output) -> list[str]:
+    """The outputs that speak of a taken port."""
     texts = [check.output for check in trial.checks if check.kind == "run"]
     # What a model said or read may quote such a line. After an error, the text is a service's.
     if task.run or trial.status == "error":
         texts.append(output.printed.decode(errors="replace"))
     # The search is slow, and output is often long.
     suspects = (text for text in texts if any(map(text.lower().__contains__, ("in use", "inuse", "already"))))
-    return [line for text in suspects for line in text.splitlines() if _TAKEN.search(line)]
+    return list(filter(_TAKEN.search, suspects))
 
 
 def _is_taken(port: int) -> bool:

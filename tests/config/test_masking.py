@@ -31,6 +31,7 @@ def masker_of(**variables):
             )
         ),
         ("DB_PASSWORD", "correcthorse", "correcthorse"),
+        ("DB_PASSWORD", "my-secret-password", "my-secret-password"),
         ("DB_PASSWORD", "hunter2", "hunter2"),
         ("AWS_SECRET_ACCESS_KEY", f"/{SECRET}", f"/{SECRET}"),
         ("DB", "postgres://app:p%40ss-w0rd@db/shop", "p@ss-w0rd"),
@@ -62,7 +63,7 @@ def test_a_secret_is_known_by_its_name_or_its_place(name, value, secret):
         ("GOOGLE_APPLICATION_CREDENTIALS", __file__),
         ("OLDPWD", "/gone/folder"),
         ("POSTGRES_PASSWORD", "postgres"),
-        ("COHERE_API_KEY", "your-api-key-here"),
+        ("COHERE_API_KEY", "not-needed"),
         ("API_KEY", "${OPENAI_API_KEY}"),
         ("REGISTRY", "https://npm.test:4873/some/path/@scope"),
         ("DB", "postgres://shopkeeper@db:5432/shop"),

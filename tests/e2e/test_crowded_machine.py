@@ -3,6 +3,7 @@
 import socket
 import subprocess
 
+import pytest
 from support import bug, shop
 from support.project import CANARYONE
 from support.provider import ScriptedProvider, after, says
@@ -41,12 +42,24 @@ def test_a_trial_that_clashes_with_itself_has_failed(project, provider):
     assert [trial["status"] for trial in done.json["trials"] if trial["status"] != "error"] == ["fail"] * 2
 
 
-def test_a_port_that_another_program_holds_is_named(project, provider):
+@pytest.mark.parametrize(
+    "code", ['socket.create_server(("127.0.0.1", {}))', 'socket.socket().bind(("127.0.0.1", {}))']
+)
+def test_a_port_that_another_program_holds_is_named(project, provider, code):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        done = listening(project, provider, port).canaryone("run", "--runs=2", "--json", expect=4)
+        listening(project, provider).write("listen.py", f"import socket\n{code.format(port)}")
+        done = project.canaryone("run", "--runs=2", "--json", expect=4)
     assert {trial["status"] for trial in done.json["trials"]} == {"error"}
     assert f"port {port} is taken by a program outside this run" in done.stdout
+
+
+def test_a_verifier_that_listens_on_one_port_fails_no_trial(project):
+    listen = f"import socket, time; s = socket.create_server(('127.0.0.1', {free_port()})); time.sleep(0.6)"
+    task = {"name": "t", "prompt": "Hi", "agent": {"command": shop.CALL}}
+    shop.stock(project, [task | {"verify": {"run": f'python -S -c "{listen}"'}}])
+    statuses = [trial["status"] for trial in project.canaryone("run", "--runs=3", "--json").json["trials"]]
+    assert (statuses.count("pass"), statuses.count("fail")) == (3, 0)
 
 
 def limited(project, provider, limit):
