@@ -132,6 +132,8 @@ class Recording(Record):
 
     recorded_at: str
     fingerprint: Fingerprint
+    judge_usd: float | None = None
+    """What judging and verifying one trial cost on average."""
     trials: Annotated[list[RecordedTrial], Field(min_length=1)]
     cases: dict[str, Annotated[str, Field(pattern=r"^[PFS-]+$")]] = {}
     """For each case, a letter a trial: passed, failed, skipped, or `-` if it did not run."""
@@ -150,8 +152,6 @@ class Recording(Record):
 
 
 class RecordedCell(Recording):
-    judge_usd: float | None = None
-    """What judging and verifying one trial cost on average."""
     unexplained_errors: int = 0
     missing: list[str] | None = None
     """Programs and modules that were already missing. None if they were not looked for."""

@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -13,7 +14,7 @@ from canaryone.model.call import Call
 from canaryone.model.outcomes import Cell
 from canaryone.model.trial import CheckResult, Halt, Trial, trial_id
 from canaryone.model.usage import Spend
-from canaryone.plan.variables import trial_variables
+from canaryone.plan.variables import agent_variables, trial_variables
 from canaryone.process.environment import Environment
 from canaryone.proxy.server import Access
 from canaryone.tasks.kinds import KINDS, Output, TrialContext
@@ -93,13 +94,15 @@ class Attempt:
             access = await model_access.enter_async_context(proxy.access(self.meter)) if proxy else None
             ours = {"CANARYONE_TASK": self.cell.task, "CANARYONE_LANE": self.cell.lane}
             ours |= access.env if access else {}
+            base = slot.variables
             slot = await _start_services(self.resources, services, self.task, slot, ours, self.id)
-            await self._perform(slot, access)
+            given = agent_variables(self.plan, self.task, base, ours) if self.task.agent else slot.variables
+            await self._perform(slot.with_variables(given), access)
             if not self.task.services:
                 await model_access.aclose()
             self.output.diff = await slot.diff()
             self.tampered = await slot.restore_for_verifiers()
-            await self._verify_in(slot, access)
+            await self._verify_in(slot, base, ours)
             await model_access.aclose()
             self._require_space()
             await self._find_causes(slot)
@@ -124,16 +127,14 @@ class Attempt:
         else:
             self.output = await work()
 
-    async def _verify_in(self, slot: Slot, apps: Access | None) -> None:
-        """The verifiers get the app's variables, with an address of their own in place of the app's."""
+    async def _verify_in(self, slot: Slot, base: Mapping[str, str], ours: Mapping[str, str]) -> None:
+        """The verifiers get an address and a key of their own in place of the app's."""
         if not (grader := self.resources.graders.get(self.cell.lane)):
             await self._verify(slot)
             return
         async with grader.access(self.grader_meter) as access:
-            variables = dict(slot.variables)
-            for old, new in ((apps.base_url, access.base_url), (apps.key, access.key)) if apps else ():
-                variables = {name: value.replace(old, new) for name, value in variables.items()}
-            await self._verify(slot.with_variables(variables | access.env))
+            variables = trial_variables(base, self.task.env, {**ours, **access.env}, self.plan.masker)
+            await self._verify(slot.with_variables(variables))
         if self.grader_meter.refused:
             self.meter.refuse(self.grader_meter.refused)
 
@@ -205,12 +206,12 @@ class Attempt:
 async def _start_services(
     resources: RunResources, stack: AsyncExitStack, task: Task, slot: Slot, ours: dict[str, str], name: str
 ) -> Slot:
-    """Start the task's services, and return the slot as everything else in the trial gets it."""
+    """Start the task's services, add their ports to `ours`, and return the slot as tests get it."""
     masker = resources.plan.masker
     if task.services:
         services = {service: resources.plan.suite.config.services[service] for service in task.services}
         theirs = slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
-        ours = ours | await stack.enter_async_context(
+        ours |= await stack.enter_async_context(
             running(services, theirs, resources.run.files(name).folder, masker)
         )
     return slot.with_variables(trial_variables(slot.variables, task.env, ours, masker))
