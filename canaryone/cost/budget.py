@@ -31,7 +31,7 @@ class Budget:
         """What abandoned calls may have cost beyond `spent_usd`. It counts against the cap too."""
         self.abandoned = self.unpriced = 0
         """How many bills are unknown, for each reason."""
-        self._holds: set[Reservation] = set()
+        self._reservations: set[Reservation] = set()
         self._stopped_a_call = False
         self._released = asyncio.Event()
 
@@ -57,7 +57,7 @@ class Budget:
 
     @property
     def _room(self) -> float:
-        return self.left_usd - sum(hold.usd for hold in self._holds)
+        return self.left_usd - sum(reservation.usd for reservation in self._reservations)
 
     def stop(self) -> BudgetSpent:
         """Note that this budget stopped a call, and say so."""
@@ -157,49 +157,49 @@ class Reservation:
             self.note(self.charged)
         for budget in self.budgets:
             budget.charge(self.charged, replacing=before)
-            if self in budget._holds:
-                budget._holds.remove(self)
+            if self in budget._reservations:
+                budget._reservations.remove(self)
                 budget._released.set()
                 budget._released.clear()
 
 
 class Reservations:
-    """Sizes one lane's holds, and learns from its bills."""
+    """Sizes one lane's reservations, and learns from its bills."""
 
     def __init__(self) -> None:
         # The most that a bill held beyond its prompt and output: hidden prompts, tool fees, a dearer host.
         self._surcharge_usd = 0.0
         self._longest_reply: int | None = None
 
-    async def hold(
+    async def reserve(
         self, budgets: Sequence[Budget], worst: WorstCase, waiting: AbstractContextManager[None]
     ) -> Reservation:
-        """Waits while other holds are in the way. Raises BudgetSpent."""
+        """Waits while other reservations are in the way. Raises BudgetSpent."""
         while True:
             fixed, tokens = worst.prompt_usd + self._surcharge_usd, self._allowance(budgets, worst)
-            hold = Reservation(budgets, worst, fixed + worst.token_usd * tokens)
-            short = [budget for budget in budgets if budget._room < hold.usd]
-            busy = next((budget for budget in short if budget._holds), None)
+            reservation = Reservation(budgets, worst, fixed + worst.token_usd * tokens)
+            short = [budget for budget in budgets if budget._room < reservation.usd]
+            busy = next((budget for budget in short if budget._reservations), None)
             if busy is None:
                 break
             with waiting:
                 await busy._released.wait()
         if short:
-            hold.tightest = min(short, key=lambda budget: budget._room)
-            hold.usd = hold.tightest._room
-            tokens = int((hold.usd - fixed) / worst.token_usd) if worst.token_usd and tokens else 0
+            reservation.tightest = min(short, key=lambda budget: budget._room)
+            reservation.usd = reservation.tightest._room
+            tokens = int((reservation.usd - fixed) / worst.token_usd) if worst.token_usd and tokens else 0
             # A reply that is likely to be cut is not worth its price, and some servers would not cut it.
             likely = (self._longest_reply or 0) if worst.open_ended else 0
             if tokens < max(LEAST_OUTPUT, likely):
-                raise hold.tightest.stop()
-        hold.output_cap = tokens if tokens < worst.tokens else None
+                raise reservation.tightest.stop()
+        reservation.output_cap = tokens if tokens < worst.tokens else None
         for budget in budgets:
-            budget._holds.add(hold)
-        return hold
+            budget._reservations.add(reservation)
+        return reservation
 
-    def learn(self, hold: Reservation, usd: float, output: int) -> None:
-        worst = hold.worst
-        expected = worst.prompt_usd + worst.token_usd * min(output, hold.output_cap or worst.tokens)
+    def learn(self, reservation: Reservation, usd: float, output: int) -> None:
+        worst = reservation.worst
+        expected = worst.prompt_usd + worst.token_usd * min(output, reservation.output_cap or worst.tokens)
         self._surcharge_usd = max(self._surcharge_usd, usd - expected)
         self._longest_reply = max(self._longest_reply or 0, output)
 

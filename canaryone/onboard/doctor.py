@@ -137,7 +137,10 @@ def _agents(suite: Suite, keys: Keys) -> Iterator[Diagnosis]:
 
 
 def _tools(suite: Suite) -> Iterator[Diagnosis]:
-    commands = [suite.config.workspace.prepare, *(task.run for task in suite.tasks.values())]
+    commands = [
+        suite.config.workspace.prepare,
+        *(each for task in suite.tasks.values() for each in task.commands),
+    ]
     programs = {word for each in commands for word in re.findall(r"(?:^|&&)[ (]*(\S+)", each or "")}
     for tool in sorted(programs & _TOOLS):
         if not shutil.which(tool):

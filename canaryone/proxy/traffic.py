@@ -124,6 +124,8 @@ def logged_calls(path: Path) -> Iterator[tuple[str, Call]]:
 
 @dataclass
 class TrialScope:
+    """What all the calls of one trial share."""
+
     meter: Meter
     masker: Masker
     traffic: TrafficLog

@@ -201,22 +201,22 @@ class UpstreamCall(ABC):
         await throttle.enter(self.scope.meter.waiting)
         try:
             tariff = await self.tariff()
-            hold = await self._reserve(tariff)
+            reservation = await self._reserve(tariff)
             try:
-                outbound = self.outbound(hold.output_cap)
-                self._note_start(hold)
+                outbound = self.outbound(reservation.output_cap)
+                self._note_start(reservation)
                 await self._exchange(outbound)
             finally:
-                self._settle(hold, tariff)
+                self._settle(reservation, tariff)
             if not self.reply.error:
                 throttle.speed_up()
                 self._note_answer()
         finally:
             throttle.leave()
 
-    def _note_start(self, hold: Reservation) -> None:
+    def _note_start(self, reservation: Reservation) -> None:
         try:
-            self.scope.meter.note_start(hold)
+            self.scope.meter.note_start(reservation)
         except OSError as error:
             raise CallRefused("proxy", 503, f"The run's ledger cannot be written: {error}.") from None
 
@@ -239,7 +239,7 @@ class UpstreamCall(ABC):
             )
         most = self.most_tokens()
         worst = WorstCase(*tariff.worst(most), most.output or 0, self.open_ended)
-        return await self.upstream.reservations.hold(meter.budgets, worst, meter.waiting)
+        return await self.upstream.reservations.reserve(meter.budgets, worst, meter.waiting)
 
     async def _exchange(self, outbound: Outbound) -> None:
         call, meter = self.call, self.scope.meter
@@ -303,12 +303,14 @@ class UpstreamCall(ABC):
             call.fault = None
         call.error = reply.error.message if reply.error else None
 
-    def _settle(self, hold: Reservation, tariff: Tariff | None) -> None:
+    def _settle(self, reservation: Reservation, tariff: Tariff | None) -> None:
         if self._stage in ("sent", "heard"):
             self._stage = "waiting"
-            self._bill.enter(self.upstream, hold, self.reply, tariff, None if self.free else self.estimate)
+            self._bill.enter(
+                self.upstream, reservation, self.reply, tariff, None if self.free else self.estimate
+            )
         else:
-            hold.settle(0)
+            reservation.settle(0)
 
     def _refuse(self, refusal: CallRefused) -> None:
         failure = self.scope.masked(refusal.failure)

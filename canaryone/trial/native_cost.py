@@ -24,8 +24,8 @@ async def charged(
         # With no trial to go by, nothing bounds the bill.
         return max(0, min(left, default=0)) / sharing if likely is None else likely
 
-    hold = Reservation(meter.budgets, WorstCase(), reserve(timeout, plan.jobs))
-    meter.note_start(hold)
+    reservation = Reservation(meter.budgets, WorstCase(), reserve(timeout, plan.jobs))
+    meter.note_start(reservation)
     started, output = time.monotonic(), None
     try:
         output = await work()
@@ -33,12 +33,14 @@ async def charged(
     finally:
         seconds = time.monotonic() - started
         if output is None or _never_reported(output):
-            hold.usd = reserve(seconds, 1)
-            hold.settle(0, abandoned=True)
+            reservation.usd = reserve(seconds, 1)
+            reservation.settle(0, abandoned=True)
         else:
-            report, hold.usd = output.agent, 0
+            report, reservation.usd = output.agent, 0
             rate.learn(report.cost_usd, seconds)
-            hold.settle(report.cost_usd or 0, unpriced=report.cost_usd is None and report.tokens is not None)
+            reservation.settle(
+                report.cost_usd or 0, unpriced=report.cost_usd is None and report.tokens is not None
+            )
 
 
 def _never_reported(output: Output) -> bool:

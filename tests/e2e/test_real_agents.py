@@ -188,3 +188,19 @@ def test_running_out_of_turns_is_a_failure(project):
         trial = only_trial(run_once(project))
     assert (trial["status"], trial["calls"]) == ("fail", 2)
     assert "number of turns" in trial["reason"]
+
+
+@each_agent
+@isolated
+def test_an_mcp_server_that_no_longer_starts_is_a_failure(project, agent):
+    server = {"command": sys.executable, "args": ["server.py"]}
+    project.write("server.py", MCP_SERVER)
+    project.write(".mcp.json", json.dumps({"mcpServers": {"notes": server}}))
+    project.write(".codex/config.toml", codex_server("notes", server))
+    add_bug(project)
+    with ScriptedProvider() as provider:
+        configure(project, agent, lane(provider), verify=[{"equals": "OK"}])
+        project.canaryone("record", "--runs", 4)
+        project.write("server.py", "raise SystemExit(1)")
+        result = project.canaryone("test", "--runs", 4, "--json", expect=1).json
+    assert all("the MCP server notes" in trial["reason"] for trial in result["trials"])

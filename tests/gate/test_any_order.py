@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.outcomes import settle
 
 from canaryone.gate import Outcome, Policy, decide, detectable_drops, likely_trials, most_trials
+from canaryone.model.trial import case_outcomes
 
 policies = st.builds(
     Policy,
@@ -26,14 +27,19 @@ def story(rng):
     """A baseline and every outcome that each cell would go on to give, with changes near the gate's line."""
     spread, unknown = rng.choice([0, 0.3, 1]), rng.choice([0, 0, 0.3, 1])
 
-    def outcomes(count, rate, cost):
-        def maybe(value):
-            return None if rng.random() < unknown else value
+    cases = rng.choice([0, 0, 3])
 
-        return [
-            Outcome(rng.random() < rate, maybe(cost * rng.lognormvariate(0, spread)), maybe(rng.gauss(80, 9)))
-            for _ in range(count)
-        ]
+    def maybe(value):
+        return None if rng.random() < unknown else value
+
+    def outcome(rate, cost):
+        marks = {f"case{n}": "FP"[rng.random() < rate] for n in range(cases)}
+        passed = "F" not in marks.values() if cases else rng.random() < rate
+        figures = maybe(cost * rng.lognormvariate(0, spread)), maybe(rng.gauss(80, 9))
+        return Outcome(passed, *figures, cases=case_outcomes(marks))
+
+    def outcomes(count, rate, cost):
+        return [outcome(rate, cost) for _ in range(count)]
 
     baseline, future = {}, {}
     for lane in range(rng.randint(1, 2)):

@@ -36,7 +36,7 @@ function testcase(test) {
 }
 
 function xml(cases) {
-  const suite = element("testsuite", { name: "tests" }, `\n${cases.map(testcase).join("\n")}\n`);
+  const suite = element("testsuite", { name: "" }, `\n${cases.map(testcase).join("\n")}\n`);
   return `<?xml version="1.0" encoding="UTF-8"?>\n${element("testsuites", {}, suite)}\n`;
 }
 
