@@ -2,16 +2,17 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from canaryone.config import yaml_tree
-from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath
+from canaryone.config.fields import Command, Dollars, Duration, Name, OneOrMore, RelativePath, Variable
 from canaryone.config.lanes import Lane
 from canaryone.config.validation import NestedError, suggestion, validate
 from canaryone.errors import UsageError
@@ -38,8 +39,31 @@ class GateSettings(Section):
     """What a rise in weighted $/pass does."""
 
 
+def _plain_path(text: str) -> str:
+    if re.search(r"[*?$]|^~[^/]", text):
+        raise ValueError(
+            f"`{text}` is not a plain path. Name a file or folder, from /, ~/ or the config's folder, "
+            "with no glob or variable"
+        )
+    return text
+
+
+_OpenedPaths = Annotated[list[Annotated[Command, AfterValidator(_plain_path)]], OneOrMore]
+
+
+class AllowSettings(Section):
+    """What trials may reach beyond their own folder."""
+
+    read: _OpenedPaths = []
+    """Files and folders. One in your home folder also appears in each trial's."""
+    write: _OpenedPaths = []
+    """The same, and trials may change them. What one writes there, the next can see."""
+    env: Annotated[list[Variable], OneOrMore] = []
+    """Variables for agents, which otherwise get only a short list."""
+
+
 class WorkspaceSettings(Section):
-    """What a trial's worktree holds."""
+    """What a trial's worktree holds, and what else it may reach."""
 
     prepare: Command | None = None
     """Runs once per slot and start commit, like `npm ci`."""
@@ -47,6 +71,14 @@ class WorkspaceSettings(Section):
     """Ignored files that trials need."""
     context: Paths = []
     """Files under test, besides CLAUDE.md, AGENTS.md, .mcp.json, .claude/ and .codex/."""
+    sandbox: bool = True
+    """Keep trials from changing your files, and agents from reading them."""
+    allow: AllowSettings = Field(default_factory=AllowSettings)
+
+    @field_validator("allow", mode="before")
+    @classmethod
+    def _may_be_all_comments(cls, section: object) -> object:
+        return {} if section is None else section
 
 
 class Service(Section):

@@ -3,11 +3,12 @@
 import glob
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from canaryone.agents.driver import CALL_TIMEOUT_MS, MCP_WAIT_MS, AgentInput
-from canaryone.agents.home import fresh_variables, real_home
+from canaryone.agents.home import fresh_variables, login_folder, real_home, users_own
 from canaryone.agents.login import Login, exported, read_table, table
 
 _PREFIXES = ("ANTHROPIC_", "CLAUDE", "MAX_THINKING_TOKENS", "DISABLE_PROMPT_CACHING", "ENABLE_TOOL_SEARCH")
@@ -30,6 +31,21 @@ _CLOUD_CREDENTIALS = (
     "AWS_SESSION_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",
 )
+_CLOUD_PREFIXES = ("AWS_", "AZURE_", "CLOUD_ML_", "GCLOUD_", "GOOGLE_CLOUD_", "VERTEX_")
+_CLOUD_FOLDERS = {
+    ".aws": ("AWS", "BEDROCK", "MANTLE"),
+    ".config/gcloud": ("GOOGLE_CLOUD", "VERTEX"),
+    ".azure": ("FOUNDRY",),
+}
+_CLOUD_FILES = (
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)
+_HOLDS_A_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|HEADERS)$")
+_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+_STORAGE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
 _ROUTING = (*CREDENTIALS, *_GATEWAY, *_CLOUDS, "ANTHROPIC_UNIX_SOCKET")
 _PROXIES = [
     name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
@@ -50,36 +66,68 @@ _NATIVE_RETRIES = "4"
 
 def own_login(given: AgentInput) -> Login:
     """The login that Claude Code would use in the user's shell; failing that, a key that we hold."""
-    chosen = given.env.get("CLAUDE_CONFIG_DIR")
+    chosen = users_own(given, "CLAUDE_CONFIG_DIR")
     folder = Path(chosen) if chosen else real_home(given) / ".claude"
-    file = Path(given.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR") or folder) / ".credentials.json"
+    file = Path(users_own(given, _STORAGE) or folder) / ".credentials.json"
     gateway, credentials = exported(given.keys, *_GATEWAY), exported(given.keys, *CREDENTIALS)
     personal = read_table(folder / "settings.json")
     personal_env = table(personal.get("env"))
+    account_file = (folder if chosen else real_home(given)) / ".claude.json"
+    with_settings = partial(
+        Login,
+        personal=True,
+        in_home={
+            ".claude/settings.json": folder / "settings.json",
+            ".claude/.claude.json" if chosen else ".claude.json": account_file,
+        },
+        helpers=[str(personal[name]) for name in _HELPERS if personal.get(name)],
+    )
     if _uses_a_cloud(given.keys.environment) or _uses_a_cloud(personal_env):
-        return Login(exported(given.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",), personal=True)
+        login = with_settings(exported(given.keys, *_CLOUD_CREDENTIALS), (folder / "settings.json",))
+        return _with_cloud_files(login, given, personal_env)
     if personal.get("apiKeyHelper") or any(personal_env.get(name) for name in (*CREDENTIALS, *_GATEWAY)):
-        return Login(gateway | credentials, (file, folder / "settings.json"), personal=True)
+        stored = file if file.is_file() else None
+        return with_settings(gateway | credentials, (file, folder / "settings.json"), stored=stored)
     if credentials:
         return Login(gateway | credentials)
     if token := given.keys.get("CLAUDE_CODE_OAUTH_TOKEN"):
         return Login(gateway | {token.variable: token.value})
     if "claudeAiOauth" in read_table(file):
-        return Login(gateway, (file,))
+        return Login(gateway, (file,), stored=file)
     # A key in .env is often the app's. Someone who has logged in does not expect it to be billed.
-    account = read_table((folder if chosen else real_home(given)) / ".claude.json")
+    account = read_table(account_file)
     logged_in = "oauthAccount" in account or "primaryApiKey" in account
     if not logged_in and (key := given.keys.get("ANTHROPIC_API_KEY")):
         return Login(gateway | {key.variable: key.value})
-    return Login(gateway, personal=True)
+    login = with_settings(gateway)
+    # macOS finds the keychain through HOME, and a renewed token is written there.
+    login.in_home["Library/Keychains"] = real_home(given) / "Library/Keychains"
+    login.write.append(login.in_home["Library/Keychains"])
+    return login
 
 
-def _uses_a_cloud(env: Mapping[str, Any]) -> bool:
-    return any(str(env.get(name, "")).lower() in ("1", "true", "yes", "on") for name in _CLOUDS)
+def _with_cloud_files(login: Login, given: AgentInput, personal_env: Mapping[str, Any]) -> Login:
+    env = {**given.keys.environment, **personal_env}
+    cloud = next((name for name, words in _CLOUD_FOLDERS.items() if _uses_a_cloud(env, words)), None)
+    if cloud:
+        login.in_home[cloud] = real_home(given) / cloud
+    if cloud == ".aws":
+        login.write.append(real_home(given) / ".aws/sso/cache")
+    login.read += [Path(str(env[name])) for name in _CLOUD_FILES if env.get(name)]
+    return login
+
+
+def _uses_a_cloud(env: Mapping[str, Any], endings: tuple[str, ...] = ("",)) -> bool:
+    switches = (name for name in _CLOUDS if name.endswith(endings))
+    return any(str(env.get(name, "")).lower() in ("1", "true", "yes", "on") for name in switches)
 
 
 def variables(given: AgentInput, login: Login) -> dict[str, str]:
-    env = dict(given.env) if login.personal else _fresh_variables(given, login)
+    env = _personal_variables(given) if login.personal else _fresh_variables(given, login)
+    if login.stored:
+        env[_STORAGE] = str(login_folder(given))
+    # It ignores TMPDIR.
+    env["CLAUDE_CODE_TMPDIR"] = env.get("TMPDIR", str(given.scratch))
     env.setdefault("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", str(MCP_WAIT_MS))
     if not given.base_url:
         return {"CLAUDE_CODE_MAX_RETRIES": _NATIVE_RETRIES} | env | _QUIET | login.variables
@@ -90,12 +138,24 @@ def variables(given: AgentInput, login: Login) -> dict[str, str]:
     return unrouted | _QUIET | _through_proxy(given)
 
 
+def _personal_variables(given: AgentInput) -> dict[str, str]:
+    shell = given.keys.environment
+    prefixes = (*_PREFIXES, *(_CLOUD_PREFIXES if _uses_a_cloud(shell) else ()))
+    # Only the credentials that the login names are masked, so no other may come along.
+    env = {k: v for k, v in shell.items() if k.startswith(prefixes) and not _HOLDS_A_SECRET.search(k)}
+    env |= given.env
+    if chosen := users_own(given, "CLAUDE_CONFIG_DIR"):
+        # The keychain's entry is named for the user's folder.
+        env.setdefault(_STORAGE, chosen)
+        env["CLAUDE_CONFIG_DIR"] = f"{env['HOME']}/.claude"
+    return env
+
+
 def _fresh_variables(given: AgentInput, login: Login) -> dict[str, str]:
     env = fresh_variables(given, _PREFIXES)
-    env["CLAUDE_CONFIG_DIR"] = f"{env['HOME']}/.claude"
-    if login.files:
-        # Renewing a token spends the old one, so a copy of the file would log the user out.
-        return env | {"CLAUDE_SECURESTORAGE_CONFIG_DIR": str(login.files[0].parent)}
+    env["CLAUDE_CONFIG_DIR"] = str(given.scratch / "claude")
+    if login.stored:
+        return env
     # With this, Claude Code ignores every address and key in the project's `env`, and its models too.
     env["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
     project_env = table(read_table(given.cwd / ".claude" / "settings.json").get("env"))

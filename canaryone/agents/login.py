@@ -1,15 +1,24 @@
 """An agent's own login, which it keeps on the `native` route."""
 
+import asyncio
 import json
 import re
-from collections.abc import Callable, Iterator
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from canaryone import disk
 from canaryone.config.keys import Keys
+from canaryone.process.cancellation import in_thread_uncancelled
 
 _SECRET_NAME = re.compile(r"(token|key|secret|headers)$", re.IGNORECASE)
+# Claude Code keeps the logins of the user's MCP servers in the same file.
+_OTHER_LOGINS = re.compile(r"mcp", re.IGNORECASE)
+_SYNC_EVERY_S = 0.1
 
 
 @dataclass
@@ -18,7 +27,15 @@ class Login:
     files: tuple[Path, ...] = ()
     """The user's own JSON files that hold it."""
     personal: bool = False
-    """The login cannot be parted from the user's own folder, so the agent runs on that."""
+    """The login cannot be parted from the user's own settings, so the agent gets those."""
+    stored: Path | None = None
+    """The file in which the agent renews it."""
+    in_home: dict[str, Path] = field(default_factory=dict)
+    """What it needs in the fresh home folder. A file is copied there, and a folder is linked."""
+    helpers: list[str] = field(default_factory=list)
+    """Commands that fetch it."""
+    read: list[Path] = field(default_factory=list)
+    write: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._at_launch = self._secrets_now()
@@ -31,12 +48,92 @@ class Login:
             return []
         return [
             f"Personal settings applied: {agent} has no login that can be carried into a fresh folder, "
-            f"so it ran on your own. To leave them out, set {variable}."
+            f"so it ran with your own. To leave them out, set {variable}."
         ]
 
     def _secrets_now(self) -> set[str]:
         tables = [self.variables, *map(read_table, self.files)]
         return {secret for values in tables for secret in _secrets_in(values)}
+
+
+class _LoginCopy:
+    """A stored login as one run's agents share it, since none may write to the user's folder.
+
+    Renewing a token spends the old one, so a change on either side is carried to the other at once.
+    """
+
+    def __init__(self, original: Path, run_folder: Path) -> None:
+        # Claude Code puts a lock beside the login's folder.
+        self.folder = Path(tempfile.mkdtemp(prefix="login-", dir=run_folder))
+        self._original, self.file = original.resolve(), self.folder / "login" / original.name
+        self._agreed: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def sync(self, mend: bool = False) -> None:
+        """With `mend`, a copy that an agent has removed or spoiled is made again."""
+        with self._lock:
+            whole = read_table(self._original)
+            users = {name: value for name, value in whole.items() if not _OTHER_LOGINS.match(name)}
+            agents = read_table(self.file) if self._is_plain() else {}
+            usable = _secret_names(agents) >= _secret_names(users) and bool(agents)
+            if users and (users != self._agreed or (mend and not usable)):
+                disk.make_folder(str(self.file.parent))
+                _write_login(self.file, users)
+                self._agreed = users
+            elif users and usable and (renewed := _known_parts(agents, users)) != users:
+                _write_login(self._original, whole | renewed)
+                self._agreed = renewed
+
+    def _is_plain(self) -> bool:
+        """A link would have us read another of the user's files, and a pipe would hang us."""
+        return self.file.resolve() == self.file and self.file.is_file()
+
+
+_copies: dict[tuple[Path, Path], _LoginCopy] = {}
+
+
+@asynccontextmanager
+async def lent(login: Login, run_folder: Path, place: Path) -> AsyncIterator[list[Path]]:
+    """Keep a stored login in the folder `place`. Gives the folders that the agent must be able to write."""
+    if not login.stored:
+        yield []
+        return
+    key = (login.stored, run_folder)
+    copy = _copies[key] = _copies.get(key) or _LoginCopy(*key)
+    await in_thread_uncancelled(copy.sync, mend=True)
+    place.symlink_to(copy.file.parent)
+
+    async def keep_in_step() -> None:
+        while True:
+            await asyncio.sleep(_SYNC_EVERY_S)
+            # The last sync reports what stays wrong.
+            with suppress(OSError):
+                await in_thread_uncancelled(copy.sync)
+
+    syncing = asyncio.create_task(keep_in_step())
+    try:
+        yield [copy.folder]
+    finally:
+        syncing.cancel()
+        await in_thread_uncancelled(copy.sync)
+
+
+def _known_parts(agents: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
+    return {name: agents.get(name, value) for name, value in users.items()}
+
+
+def _secret_names(values: dict[str, Any]) -> set[str]:
+    inner = (name for value in values.values() for name in _secret_names(table(value)))
+    return {*inner, *(name for name, value in values.items() if value and _SECRET_NAME.search(name))}
+
+
+def _write_login(file: Path, values: dict[str, Any]) -> None:
+    """Whole or not at all, and readable by the user alone."""
+    with tempfile.NamedTemporaryFile("w", dir=file.parent, prefix=".", delete=False) as draft:
+        json.dump(values, draft, indent=2)
+    if disk.is_folder(str(file)):
+        disk.remove(str(file))
+    Path(draft.name).replace(file)
 
 
 def _secrets_in(values: dict[str, Any]) -> Iterator[str]:

@@ -5,22 +5,31 @@ import errno
 import os
 import selectors
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from canaryone.process import tree
 from canaryone.process.cancellation import in_thread, in_thread_uncancelled
 from canaryone.process.output import BoundedOutput, ProcessResult
+from canaryone.process.sandbox import Sandbox
 
 _READ_BYTES = 1 << 16
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _DRAIN_S = 0.25
+
+
+def _nameless_file() -> IO[bytes]:
+    if sys.platform == "linux":
+        # Landlock would refuse /dev/stdin if it led to the temporary folder.
+        return os.fdopen(os.memfd_create("stdin"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 class RunningCommand:
@@ -33,22 +42,27 @@ class RunningCommand:
         self._process: subprocess.Popen[bytes] | None = None
         self._stop_reading_at = float("inf")
 
-    def _start(self, words: list[str], cwd: Path, env: Mapping[str, str], stdin: bytes, merged: bool) -> None:
+    def _start(self, words: list[str], environment: "Environment", stdin: bytes, merged: bool) -> None:
         # From a file, input cannot block us on a child that never reads it.
-        with tempfile.TemporaryFile() as source:
+        with _nameless_file() as source:
             source.write(stdin)
             source.seek(0)
-            try:
-                self._process = subprocess.Popen(
-                    tree.marked(words, self._mark),
-                    cwd=cwd,
-                    env=env,
+
+            def spawn(command: list[str]) -> "subprocess.Popen[bytes]":
+                return subprocess.Popen(
+                    command,
+                    cwd=environment.cwd,
+                    env=environment.variables,
                     bufsize=0,
                     stdin=source,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT if merged else subprocess.PIPE,
                     start_new_session=True,
                 )
+
+            marked, sandbox = tree.marked(words, self._mark), environment.sandbox
+            try:
+                self._process = sandbox.start(marked, spawn) if sandbox else spawn(marked)
             except (OSError, ValueError) as error:
                 # As an exit code, the machine's trouble would count against the agent.
                 if getattr(error, "errno", None) in _OUT_OF_RESOURCES:
@@ -99,6 +113,12 @@ class Environment:
     scratch: Path
     """The trial's own folder, outside the worktree."""
     variables: Mapping[str, str] = field(repr=False)
+    _: KW_ONLY
+    sandbox: Sandbox | None = None
+    home: Path | None = None
+    """The trial's fresh home folder."""
+    run_folder: Path | None = None
+    """It lasts as long as the run, and is closed to trials."""
 
     @staticmethod
     def within(folder: Path, variables: Mapping[str, str]) -> "Environment":
@@ -116,7 +136,7 @@ class Environment:
         """Start a shell line or a program. On leaving, however that happens, its whole tree is dead."""
         child, words = RunningCommand(), ["/bin/sh", "-c", command] if isinstance(command, str) else command
         try:
-            await in_thread_uncancelled(child._start, words, self.cwd, self.variables, stdin, merged)
+            await in_thread_uncancelled(child._start, words, self, stdin, merged)
             child.exited = in_thread(child._wait)
             yield child
         finally:

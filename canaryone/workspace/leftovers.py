@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from pathlib import Path
 from canaryone import disk
 from canaryone.errors import CannotRun
 from canaryone.process import tree
+from canaryone.process.sandbox import is_below, resolved
 from canaryone.workspace.context import INSTRUCTION_FILES
 
 _OWNER_FILE = "owner"
@@ -44,10 +45,10 @@ def _has_instructions_above(folder: Path) -> bool:
     return any(os.path.lexists(above / name) for above in folder.parents for name in _READ_FROM_ABOVE)
 
 
-def _choose_parent(checkout: Path) -> Path:
-    """Agents read instructions from every folder above their own, so a place without any comes first."""
+def _choose_parent(checkout: Path, writable: Sequence[Path]) -> Path:
+    """Last come places that every trial can write to, and those with instructions for agents above them."""
     outside = [folder for folder in _parents() if not folder.is_relative_to(checkout)]
-    for folder in sorted(outside, key=_has_instructions_above):
+    for folder in sorted(outside, key=lambda each: (is_below(each, writable), _has_instructions_above(each))):
         if os.access(folder.parent, os.W_OK):
             folder.mkdir(mode=0o700, exist_ok=True)
             if _is_private(folder):
@@ -87,9 +88,9 @@ def _watchdog() -> Iterator[None]:
 
 
 @contextmanager
-def private_folder(checkout: Path) -> Iterator[Path]:
+def private_folder(checkout: Path, writable: Sequence[Path] = ()) -> Iterator[Path]:
     """Blocks on entering and on leaving."""
-    parent = _choose_parent(checkout)
+    parent = _choose_parent(checkout, resolved(writable))
     with ExitStack() as stack:
         # Without the parent's lock, a sweep could take the new folder for dead before it is locked.
         with _lock(parent, wait=True):

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +18,10 @@ from canaryone.process.output import excerpt, how_it_ended
 from canaryone.suite import Suite
 from canaryone.tasks.task import Task
 from canaryone.workspace import leftovers
+from canaryone.workspace.confinement import SHARED_MEMORY, Confinement, allowed_paths, why_unconfined
+from canaryone.workspace.denials import denial_notes
 from canaryone.workspace.git import GitFailed
+from canaryone.workspace.home import UsersHome
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython
 from canaryone.workspace.start import StartCommit, StartCommits
@@ -152,6 +155,17 @@ class WorktreePool:
         """For each task, an id that changes with the files that its trials get."""
         return {name: start.content_id for name, start in self._starts.items()}
 
+    def notes(self, from_agent: str, from_others: str) -> list[str]:
+        """What a trial's result should say of its confinement, given what it printed if it did not pass."""
+        sandbox, users = self._confinement.sandbox, self._confinement.users
+        notes = denial_notes(self._masker.text(from_others), users, self.home, sandbox)
+        if from_agent:
+            if sandbox:
+                python = self._python.files(sandbox.checkout) if self._python else []
+                sandbox = replace(sandbox.reading(python), reads_all=False)
+            notes += denial_notes(self._masker.text(from_agent), users, self.home, sandbox)
+        return [*notes, f"There was no sandbox: {self._unconfined}."] if self._unconfined else notes
+
     @asynccontextmanager
     async def lease(self, task: Task) -> AsyncIterator[Slot]:
         start = self._starts[task.name]
@@ -171,9 +185,14 @@ class WorktreePool:
             self._python = await python
 
     def _read_starts(self) -> None:
+        self._unconfined = why_unconfined(self._suite, self._tasks)
+        enforced = self._suite.config.workspace.sandbox and not self._unconfined
         leftovers.clean_dead_runs()
         self._layout = Layout(self._suite)
-        self.home = self._resources.enter_context(leftovers.private_folder(self._layout.root))
+        writable = [SHARED_MEMORY, *allowed_paths(self._suite, UsersHome(self._env), "write")]
+        folder = leftovers.private_folder(self._layout.root, writable if enforced else ())
+        self.home = self._resources.enter_context(folder)
+        self._confinement = Confinement(self._layout, self._env, self.home, enforced)
         spool = self._resources.enter_context(closing(Spool(self.home)))
         starts = StartCommits(self._layout, spool, self._masker, self._overlay, self._leave_out)
         self._starts = {task.name: starts.of(task) for task in self._tasks}
@@ -203,8 +222,22 @@ class WorktreePool:
             raise
 
     async def _slot(self, worktree: Worktree, start: StartCommit) -> Slot:
-        variables = await in_thread_uncancelled(worktree.variables, self._env)
-        return Slot(worktree.root, worktree.cwd, worktree.scratch, variables, worktree, start)
+        variables = await in_thread_uncancelled(self._begin, worktree)
+        return Slot(
+            worktree.root,
+            worktree.cwd,
+            worktree.scratch,
+            variables,
+            worktree,
+            start,
+            sandbox=worktree.sandbox,
+            home=worktree.home,
+            run_folder=self.home,
+        )
+
+    def _begin(self, worktree: Worktree) -> dict[str, str]:
+        self._confinement.caches.remove_strays()
+        return worktree.variables(self._env)
 
     def _is_crowded(self) -> bool:
         """Each start commit has its own node_modules in each slot, and a CI machine's disk is small."""
@@ -220,7 +253,7 @@ class WorktreePool:
             return self._idle.pop(holding[-1])
         if self._idle and not self._prepare:
             return self._idle.pop()
-        return None, Worktree(self.home, self._layout, self._python)
+        return None, Worktree(self.home, self._layout, self._python, self._confinement)
 
     async def _load(self, worktree: Worktree, start: StartCommit) -> None:
         began = time.monotonic()

@@ -10,16 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canaryone.errors import SetupFailed
+from canaryone.process.sandbox import resolved
 
 _PROBE = """
 import sys
 del sys.path[0]  # The project may have a json.py.
 import json, site, sysconfig
+for name, module in list(sys.modules.items()):
+    if name.startswith("__editable__"):
+        sys.path += getattr(module, "MAPPING", {}).values()
 sites, scripts = site.getsitepackages(), [sysconfig.get_path("scripts")]
 if site.ENABLE_USER_SITE:
     sites.insert(0, site.getusersitepackages())
     scripts.append(site.getuserbase() + "/bin")
-print("\\n" + json.dumps([sys.executable, sites, scripts]))
+print("\\n" + json.dumps([sys.executable, sites, scripts, [sys.prefix, sys.base_prefix], sys.path]))
 """
 _PIP = re.compile(r"pip[\d.]*")
 
@@ -34,6 +38,9 @@ class UserPython:
     """The commands that its packages installed."""
     other_pip: str | None
     """A pip that belongs to another Python, and would install there."""
+    prefixes: list[str]
+    imports: list[str]
+    """Its search path, with the folders of editable installs."""
 
     @classmethod
     def find(cls, env: Mapping[str, str], folder: Path) -> "UserPython | None":
@@ -54,10 +61,18 @@ class UserPython:
         )
         if probe.returncode:
             return None
-        executable, sites, folders = json.loads(probe.stdout.splitlines()[-1])
+        executable, sites, folders, prefixes, imports = json.loads(probe.stdout.splitlines()[-1])
         homes = [Path(executable).parent, *map(Path, folders)]
         scripts = _scripts(executable, homes, {*homes, Path(command).parent}, search)
-        return cls(executable, sites, scripts, shutil.which("pip3", path=search))
+        return cls(executable, sites, scripts, shutil.which("pip3", path=search), prefixes, imports)
+
+    def files(self, checkout: Path) -> list[Path]:
+        """What it needs to read. The project's own code is imported from the trial's copy instead."""
+        outside = [path for path in resolved(self.imports) if not path.is_relative_to(checkout)]
+        # A prefix may be ~/.local, which holds much else.
+        parts = ("bin", "include", "lib", "lib64", "pyvenv.cfg")
+        installed = [Path(prefix, part) for prefix in self.prefixes for part in parts]
+        return [*outside, *installed, *map(Path, [*self.sites, *self.scripts.values()])]
 
     def make_virtualenv(self, folder: Path, hook: Path) -> None:
         made = subprocess.run(
@@ -84,13 +99,14 @@ class UserPython:
             _wrap(folder / "bin" / name, command)
 
 
-def stand_in_for(original: Path, folder: Path, hook: Path) -> None:
+def stand_in_for(original: Path, folder: Path, hook: Path) -> UserPython | None:
     """Make `folder` a virtualenv with the packages and commands of one in the user's checkout."""
     if python := UserPython.find({"PATH": str(original / "bin")}, original):
         python.make_virtualenv(folder, hook)
         (folder / ".gitignore").write_text("*\n")
         for program in (original / "bin").iterdir():
             _wrap(folder / "bin" / program.name, [str(program)])
+    return python
 
 
 def _wrap(wrapper: Path, command: list[str]) -> None:

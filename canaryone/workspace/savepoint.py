@@ -3,18 +3,22 @@
 `git reset --hard` and `git clean` miss ignored files, permissions and the git directory, and trust an
 index that the trial could have edited. This trusts only what no program can set: each entry's inode
 and the time of its last change. Where trials are so quick that reading those shows, the kernel says
-which need no reading.
+which need no reading. On a file system where a write through a memory map changes no time, such as
+tmpfs, contents are compared too.
 """
 
 # A Path for each of 100,000 files costs more than the system calls do.
 # ruff: noqa: PTH101, PTH108, PTH208
 
+import mmap
 import os
 import stat
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 from canaryone import disk, paths
@@ -57,12 +61,26 @@ def _own_name(path: str) -> bytes:
     return os.fsencode(path.rpartition("/")[2])
 
 
+def _hides_mapped_writes(folder: str) -> bool:
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"0")
+        os.utime(file.fileno(), (0, 0))
+        try:
+            with mmap.mmap(file.fileno(), 1) as mapped:
+                # After a read, tmpfs takes no fault for the write.
+                mapped[0] += 1
+        except OSError:
+            return False
+        return os.fstat(file.fileno()).st_mtime_ns == 0
+
+
 class Savepoint:
     def __init__(self, root: str, spool: disk.Spool, known: Mapping[str, disk.SpooledContent]) -> None:
         """Save `root`. Files whose content is not `known` are copied into the spool."""
         self._root, self._spool = root, spool
         self.files: dict[str, SavedFile] = {}
         self._folders: dict[str, _Folder] = {}
+        self._compares_contents = _hides_mapped_writes(root)
         with _ONE_SCAN_AT_A_TIME:
             self._save_folder("", os.lstat(root))
             for path, facts in disk.walk(root):
@@ -161,13 +179,21 @@ class Savepoint:
             for name, (ctime_ns, inode) in folder.files.items():
                 try:
                     now = os.lstat(name, dir_fd=descriptor)
-                    if now.st_ctime_ns == ctime_ns and now.st_ino == inode:
+                    same = now.st_ctime_ns == ctime_ns and now.st_ino == inode
+                    if same and not (self._compares_contents and self._differs(path, name)):
                         continue
                 except FileNotFoundError:
                     pass
                 changes.altered.append(paths.join(path, os.fsdecode(name)))
         finally:
             os.close(descriptor)
+
+    def _differs(self, folder: str, name: bytes) -> bool:
+        path = paths.join(folder, os.fsdecode(name))
+        mode, content = self.files[path].file
+        return any(
+            now != before for now, before in zip_longest(disk.read(self._whole(path), mode), content.chunks())
+        )
 
     def _restamp(self, touched: Iterable[str]) -> None:
         for path in touched:

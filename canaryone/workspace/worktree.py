@@ -7,6 +7,7 @@ from pathlib import Path
 
 from canaryone import disk, paths
 from canaryone.workspace import isolation, start
+from canaryone.workspace.confinement import Confinement
 from canaryone.workspace.diff import WorktreeDiff
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.python import UserPython, stand_in_for, write_hook
@@ -16,16 +17,21 @@ from canaryone.workspace.start import StartCommit
 
 
 class Worktree:
-    """A private repository, its worktree, a virtualenv and temporary folders, all under one savepoint."""
+    """A private repository, its worktree, a virtualenv, a home and temporary folders, under one savepoint."""
 
-    def __init__(self, home: Path, layout: Layout, python: UserPython | None) -> None:
-        self._layout, self._python = layout, python
+    def __init__(
+        self, home: Path, layout: Layout, python: UserPython | None, confinement: Confinement
+    ) -> None:
+        self._layout, self._python, self._confinement = layout, python, confinement
         self._folder = Path(tempfile.mkdtemp(prefix="", dir=home))
         # Some tools take the project's name from its folder.
         self._inside = f"work/{layout.root.name or 'root'}"
         self.root = self._folder / self._inside
         self.cwd = self.root / layout.prefix
         self.scratch = self._folder / "scratch"
+        self.home = self._folder / "home"
+        self.sandbox = confinement.sandbox.writing([self._folder]) if confinement.sandbox else None
+        self._let_read(python)
         self.size = 0
         """Bytes on disk, roughly: each file and its saved copy."""
         self._spool = disk.Spool(home)
@@ -58,6 +64,7 @@ class Worktree:
         for name in ("tmp", "scratch"):
             disk.remove(str(self._folder / name))
             (self._folder / name).mkdir()
+        self._confinement.homes.after_prepare(self.home)
         self._supply_virtualenvs()
         self._save(self._saved.unchanged())
 
@@ -70,7 +77,8 @@ class Worktree:
         if self._python:
             env["VIRTUAL_ENV"] = str(self._folder / "venv")
             env["PATH"] = f"{self._folder}/venv/bin:{env['PATH']}"
-        return env | {"PWD": str(self.cwd), "TMPDIR": str(self._folder / "tmp")}
+        env["PWD"] = str(self.cwd)
+        return self._confinement.homes.variables(env, self.home, self._folder / "tmp", self._folder)
 
     def diff(self) -> bytes:
         return self._difference.patch(self._changed(self._touched(self._saved.changes())))
@@ -105,6 +113,7 @@ class Worktree:
     def _furnish(self) -> Repository:
         for name in ("tmp", "scratch"):
             (self._folder / name).mkdir()
+        self._confinement.homes.furnish(self.home, bool(self._layout.suite.config.workspace.prepare))
         write_hook(self._folder / "hook", self._layout.root, self.root)
         if self._python:
             self._python.make_virtualenv(self._folder / "venv", self._folder / "hook")
@@ -113,7 +122,13 @@ class Worktree:
     def _supply_virtualenvs(self) -> None:
         for path in start.named_virtualenvs(self._layout):
             if not os.path.lexists(self.root / path):
-                stand_in_for(self._layout.root / path, self.root / path, self._folder / "hook")
+                self._let_read(
+                    stand_in_for(self._layout.root / path, self.root / path, self._folder / "hook")
+                )
+
+    def _let_read(self, python: UserPython | None) -> None:
+        if python and self.sandbox:
+            self.sandbox = self.sandbox.reading(python.files(self.sandbox.checkout))
 
     def _remove_copies(self) -> None:
         for path in self._copied:

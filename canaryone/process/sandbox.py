@@ -1,0 +1,117 @@
+"""Which files a process may reach, enforced by Landlock on Linux and by Seatbelt on macOS."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from canaryone.process import landlock
+
+T = TypeVar("T")
+
+_SANDBOX_EXEC = "/usr/bin/sandbox-exec"
+# The first version refuses to move a file to another folder, which git and every installer do.
+_OLDEST_LANDLOCK = 2
+# Seatbelt can deny, so there the system need not be listed: it is enough to close what is personal.
+_PERSONAL_ON_MACOS = ("/Users", "/Volumes", "/private/tmp", "/private/var/tmp", "/private/var/folders")
+
+
+def resolved(paths: Iterable[Path | str]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+
+
+def is_below(path: Path, folders: Iterable[Path]) -> bool:
+    return any(map(path.is_relative_to, folders))
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """All paths are resolved."""
+
+    checkout: Path
+    private: tuple[Path, ...]
+    """The checkout, the home folder and the like. Leave to read a folder above one does not open it."""
+    write: tuple[Path, ...] = ()
+    read: tuple[Path, ...] = ()
+    """What may be read besides, once `reads_all` is off."""
+    reads_all: bool = True
+
+    def reading(self, paths: Iterable[Path | str]) -> Self:
+        parts = (part for path in resolved(paths) for part in self._around_private(path))
+        return replace(self, read=tuple(dict.fromkeys((*self.read, *parts))))
+
+    def writing(self, paths: Iterable[Path | str]) -> Self:
+        return replace(self, write=(*self.write, *resolved(paths)))
+
+    def holds_private(self, path: Path) -> bool:
+        return any(private.is_relative_to(path) for private in self.private)
+
+    def start(self, command: list[str], spawn: Callable[[list[str]], T]) -> T:
+        """Call `spawn` with a command line, so that the process which it starts is inside."""
+        if sys.platform == "darwin":
+            return spawn([*self.seatbelt_command(), *command])
+
+        def restricted() -> T:
+            landlock.restrict_this_thread([Path("/")] if self.reads_all else self.read, self.write)
+            return spawn(command)
+
+        # A child inherits from the thread that starts it, so no helper program and no fork hook is needed.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(restricted).result()
+
+    def seatbelt_command(self) -> list[str]:
+        """The last rule that matches wins. Paths are parameters, so that none needs quoting."""
+        parameters: list[str] = []
+
+        def rule(action: str, paths: Iterable[Path | str]) -> str:
+            first = len(parameters)
+            parameters.extend(f"-DP{number}={path}" for number, path in enumerate(paths, first))
+            filters = "".join(f' (subpath (param "P{n}"))' for n in range(first, len(parameters)))
+            # A rule with no filter would match every path.
+            return f"({action}{filters})" if filters else ""
+
+        rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
+        rules += ['(allow file-write* (regex #"^/dev/(fd/|ttys|dtracehelper)"))']
+        rules += [rule("allow file-write*", self.write)]
+        if not self.reads_all:
+            rules += [rule("deny file-read-data", (*_PERSONAL_ON_MACOS, *self.private))]
+            rules += [rule("allow file-read-data", (*self.read, *self.write))]
+            # There, finding the current folder lists each one above it.
+            above = sorted({str(folder) for path in self.write for folder in path.parents})
+            for folder in above:
+                rules.append(f'(allow file-read-data (literal (param "P{len(parameters)}")))')
+                parameters.append(f"-DP{len(parameters)}={folder}")
+        return [_SANDBOX_EXEC, *parameters, "-p", "\n".join(rules)]
+
+    def _around_private(self, path: Path) -> Iterator[Path]:
+        """Landlock can only allow, so a folder with something private in it is opened entry by entry."""
+        if not self.holds_private(path):
+            yield path
+        elif path not in self.private:
+            with suppress(OSError):
+                for entry in path.iterdir():
+                    if not entry.is_symlink():
+                        yield from self._around_private(entry)
+
+
+def why_unavailable() -> str | None:
+    """Blocks. Only a try can tell: a container or an outer sandbox may refuse what the kernel has."""
+    if sys.platform not in ("linux", "darwin"):
+        return f"there is none for {sys.platform}"
+    try:
+        if sys.platform == "linux" and landlock.version() < _OLDEST_LANDLOCK:
+            return "it needs Landlock as of Linux 5.19, and this kernel is older"
+        tried = Sandbox(Path("/"), ()).start(
+            ["/bin/sh", "-c", ":"], lambda command: subprocess.run(command, input=b"", capture_output=True)
+        )
+    except OSError as error:
+        needed = "Landlock (Linux 5.19 or later)" if sys.platform == "linux" else _SANDBOX_EXEC
+        return f"{needed} is missing or blocked here ({error.strerror})"
+    return (
+        f"it does not start ({tried.stderr.decode(errors='replace').strip()})" if tried.returncode else None
+    )

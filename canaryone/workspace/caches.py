@@ -1,0 +1,63 @@
+"""The package downloads that a project's trials share. They are canaryone's own, never the user's."""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from canaryone import disk
+
+
+class PackageStore(NamedTuple):
+    entries: str
+    """What its package manager keeps at the top, as a pattern. Anything else is a trial's own state."""
+    variables: tuple[str, ...] = ()
+    link: str | None = None
+    """Its place in the home folder, where no variable moves the downloads alone."""
+
+
+# Only downloads are listed. Build and test caches, like Go's and Gradle's, hold a trial's results.
+_STORES = {
+    "pip": PackageStore(r"http(-v\d+)?|wheels|selfcheck", ("PIP_CACHE_DIR",)),
+    "uv": PackageStore(r"[a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6}", ("UV_CACHE_DIR",)),
+    "npm": PackageStore(r"(content|index)-v\d+|tmp|CACHEDIR\.TAG", link=".npm/_cacache"),
+    "yarn": PackageStore(r".*\.(zip|tmp)|\.gitignore", link=".yarn/berry/cache"),
+    "yarn-classic": PackageStore(r"v\d+", link=".cache/yarn"),
+    "poetry": PackageStore(r"[0-9a-f]{2}", link=".cache/pypoetry/artifacts"),
+    "cargo": PackageStore(r".*-[0-9a-f]{16}", link=".cargo/registry/cache"),
+    "go": PackageStore(r"[a-z0-9.-]+\.[a-z]+|sumdb", link="go/pkg/mod/cache/download"),
+}
+
+
+class PackageCaches:
+    def __init__(self, checkout: Path, fallback: Path) -> None:
+        """`fallback` is a folder that lasts for this run, for a user whose home folder is read-only."""
+        project = hashlib.sha256(os.fsencode(checkout)).hexdigest()[:16]
+        try:
+            self._make(platformdirs.user_cache_path("canaryone") / "packages" / project)
+        except OSError:
+            self._make(fallback / "packages")
+
+    def variables(self) -> dict[str, str]:
+        named = {key: str(self.folders[name]) for name, store in _STORES.items() for key in store.variables}
+        # Through a hard link, an edit to an installed file would change the cache.
+        return named | {"UV_LINK_MODE": "copy"}
+
+    def links(self) -> dict[str, Path]:
+        return {store.link: self.folders[name] for name, store in _STORES.items() if store.link}
+
+    def remove_strays(self) -> None:
+        for name, store in _STORES.items():
+            with suppress(OSError):
+                for entry in self.folders[name].iterdir():
+                    if not re.fullmatch(store.entries, entry.name):
+                        disk.remove_quietly(entry)
+
+    def _make(self, parent: Path) -> None:
+        self.folders = {name: parent.resolve() / name for name in _STORES}
+        for folder in self.folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
