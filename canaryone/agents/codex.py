@@ -18,7 +18,7 @@ from canaryone.agents.driver import (
     events,
     refused_to_start,
 )
-from canaryone.agents.home import fresh_variables, real_home
+from canaryone.agents.home import fresh_variables, login_folder, real_home, users_own
 from canaryone.agents.login import Login, exported, read_table, table
 from canaryone.model.usage import Tokens, Usage
 
@@ -82,32 +82,40 @@ class Codex(NamedDriver):
 
 def _own_login(given: AgentInput) -> Login:
     """The login that Codex would use in the user's shell; failing that, a key that we hold."""
-    folder = Path(given.env.get("CODEX_HOME") or real_home(given) / ".codex")
+    folder = Path(users_own(given, "CODEX_HOME") or real_home(given) / ".codex")
     file, config = folder / "auth.json", read_table(folder / "config.toml", tomllib.loads)
     credentials = exported(given.keys, *Codex.program.logins)
     if config.keys() & _OWN_SERVER and config.get("model_provider") != "openai":
         provider = table(table(config.get("model_providers")).get(str(config.get("model_provider"))))
-        return Login(credentials | exported(given.keys, provider.get("env_key", "")), (file,), personal=True)
+        credentials |= exported(given.keys, provider.get("env_key", ""))
+        settings = {".codex/config.toml": folder / "config.toml"}
+        return Login(credentials, (file,), personal=True, stored=file, in_home=settings)
     if credentials:
         return Login(credentials)
     if file.is_file():
-        return Login(files=(file,))
+        return Login(files=(file,), stored=file)
     in_keyring = config.get("cli_auth_credentials_store") in ("keyring", "auto")
     if not in_keyring and (key := given.keys.get("CODEX_API_KEY", "OPENAI_API_KEY")):
         return Login({"CODEX_API_KEY": key.value})
-    return Login(personal=True)
+    if not in_keyring:
+        return Login(personal=True)
+    # The keyring's entry is named for the folder, so Codex must run on the user's own.
+    keychains = real_home(given) / "Library/Keychains"
+    variables = {"CODEX_HOME": str(folder), **exported(given.keys, "DBUS_SESSION_BUS_ADDRESS")}
+    return Login(
+        variables, personal=True, in_home={"Library/Keychains": keychains}, write=[folder, keychains]
+    )
 
 
 def _variables(given: AgentInput, login: Login) -> dict[str, str]:
-    if login.personal:
-        return {**given.env, **login.variables}
     env = fresh_variables(given, _PREFIXES)
-    folder = Path(env["HOME"], ".codex")
+    folder = given.scratch / "codex"
     folder.mkdir()
     env["CODEX_HOME"] = str(folder)
-    for file in login.files:
-        # Renewing a token spends the old one, so a copy of the file would log the user out.
-        (folder / file.name).symlink_to(file.absolute())
+    if login.stored:
+        (folder / login.stored.name).symlink_to(login_folder(given) / login.stored.name)
+    if ".codex/config.toml" in login.in_home:
+        (folder / "config.toml").symlink_to(Path(env["HOME"], ".codex/config.toml"))
     if given.key:
         env[_PROXY_KEY] = given.key
     return env | login.variables

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from canaryone.agents import driver_for
 from canaryone.agents.driver import AgentInput, AgentReport
+from canaryone.agents.home import confined
 from canaryone.config.keys import Keys
 from canaryone.cost.meter import Meter
 from canaryone.errors import BudgetSpent
@@ -118,7 +119,8 @@ async def _run_agent(context: TrialContext) -> Output:
         task.env,
     )
     launch = await asyncio.to_thread(driver.launch, given)
-    ended = await _process(context, environment.with_variables(launch.env), launch.command, launch.stdin)
+    async with confined(environment, given, launch) as narrowed:
+        ended = await _process(context, narrowed, launch.command, launch.stdin)
     if ended is None:
         return Output(notes=launch.notes, secrets=launch.secrets)
     # Agents exit 0 after an API error and 1 after good work, so their exit code decides nothing.

@@ -67,7 +67,7 @@ class Attempt:
         except SetupFailed as failure:
             self.output.printed += str(failure).encode(errors="replace")
             end = Ending("error", f"set-up failed: {failure}", last=isinstance(failure, MissingProgram))
-            return self._record(end)
+            return self._record(end, set_up=False)
 
     def result(self) -> tuple[Trial, Halt | None]:
         return self._record(
@@ -116,7 +116,7 @@ class Attempt:
         if shutil.disk_usage(home).free < (_SHORT_DISK_BYTES if complained else _FULL_DISK_BYTES):
             raise SetupFailed(f"the disk that holds {home.parent} is full. Free some space, or set TMPDIR")
 
-    def _record(self, end: Ending) -> tuple[Trial, Halt | None]:
+    def _record(self, end: Ending, set_up: bool = True) -> tuple[Trial, Halt | None]:
         reason = one_line(self.masker.text(end.reason)) if end.reason else None
         trial = Trial(
             task=self.cell.task,
@@ -131,11 +131,20 @@ class Attempt:
             calls=self.meter.calls,
             checks=self.checks,
             tampered=self.tampered,
-            notes=self.output.notes,
+            notes=self.output.notes + self._sandbox_notes(end, set_up),
         )
         if end.last and reason:
             return trial, Halt(reason, budget=bool(self.meter.refused))
         return trial, _UNPRICED if self._escapes_its_budget() else None
+
+    def _sandbox_notes(self, end: Ending, set_up: bool) -> list[str]:
+        if not self.task.needs_worktree:
+            return []
+        printed = "" if end.status == "pass" else self.output.printed.decode(errors="replace")
+        checked = "\n".join(check.output for check in self.checks if not check.passed)
+        if self.task.agent and set_up:
+            return self.resources.worktrees.notes(printed, checked)
+        return self.resources.worktrees.notes("", f"{printed}\n{checked}")
 
     def _settle_spend(self) -> Spend:
         if not self.lane.native:
