@@ -21,11 +21,11 @@ from canaryone.process.environment import Environment
 from canaryone.process.sandbox import Sandbox, is_below, resolved
 
 _SYSTEM_PROGRAMS = resolved(["/bin", "/sbin", "/usr/bin", "/usr/sbin"])
-_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "conf", "ssl", "pkg", "src", "release")
-_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "conf", "ssl", "release")
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta", "go.env")
 _TOOL_VARIABLE = re.compile(
     r"(PYTHON|NODE_|LD_LIBRARY_|DYLD_LIBRARY_|CLASS|GEM_|PKG_CONFIG_|PLAYWRIGHT_BROWSERS_)PATH|RUBYLIB|PERL5LIB"
-    r"|(JAVA|GEM|RUSTUP|VOLTA|PNPM|MAVEN|ANDROID)_HOME|(PYENV|RBENV|NODENV|DOTNET)_ROOT|GOROOT|CONDA_PREFIX"
+    r"|(JAVA|GEM|RUSTUP|VOLTA|MAVEN|ANDROID)_HOME|(PYENV|RBENV|NODENV|DOTNET)_ROOT|GOROOT|CONDA_PREFIX"
     r"|(NVM|FNM|SDKMAN|ASDF|ASDF_DATA|MISE_DATA|UV_PYTHON_INSTALL)_DIR|(PIP|UV)_(FIND_LINKS|CONSTRAINT)"
     r"|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO|CAFILE)|PIP_CERT",
     re.IGNORECASE,
@@ -34,8 +34,8 @@ _INTERPRETER = re.compile(r"(ba|z)?sh|python[\d.]*|node|bun|deno|tsx|ruby|perl")
 
 
 def users_own(given: AgentInput, variable: str) -> str | None:
-    """As the task or else the user's shell has it. A trial's own variables lead to a fresh home folder."""
-    return given.env.get(variable) if variable in given.declared else given.keys.environment.get(variable)
+    """Also if it is not among the variables that the agent gets."""
+    return given.env.get(variable) or given.keys.environment.get(variable)
 
 
 def real_home(given: AgentInput) -> Path:
@@ -134,10 +134,9 @@ def _installation(program: Path, private: tuple[Path, ...], checkout: Path) -> l
     parts, prefix = program.parts, program.parent.parent
     if "node_modules" in parts:
         return [Path(*parts[: parts.index("node_modules") + 1])]
-    if shared := re.match(r".*/\.local/share/[^/]+(?=/)", str(program)):
-        return [Path(shared[0])]
     if program.parent.name not in ("bin", "sbin", "shims") or prefix in private:
-        return [program]
+        own_folder = re.match(r".*/\.local/share/[^/]+(?=/)", str(program))
+        return [Path(own_folder[0]) if own_folder else program]
     if any(os.path.lexists(prefix / mark) for mark in _MARKS_OF_AN_ENVIRONMENT):
         return [prefix]
     if prefix.is_relative_to(checkout) or (

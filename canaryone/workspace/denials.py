@@ -20,6 +20,8 @@ _PATH = re.compile(r"""(?<=['"‘`])~?/[^'"’`\n]+(?=['"’`])|(?<![\w.:/~-])~?
 _WRITING = re.compile(
     r"\b(creat|writ|remov|mkdir|touch|unlink|renam|mov|append|delet|install)", re.IGNORECASE
 )
+# How dash says it, once the path is taken out. Of a failed write it says "cannot create".
+_COULD_NOT_START = re.compile(r": \d+: (exec: )?: $")
 _SUDO = re.compile(r'sudo: .*"no new privileges"')
 
 
@@ -60,8 +62,8 @@ def _refusal(path: Path, line: str, users: UsersHome, sandbox: Sandbox) -> str |
         return None
     readable = sandbox.reads_all or is_below(real, sandbox.read)
     key = "write" if readable or existing != real or _WRITING.search(line) else "read"
-    # The system would have refused too, or it is a script without leave to run.
-    if not os.access(existing, os.W_OK if key == "write" else os.R_OK):
+    not_executable = readable and _COULD_NOT_START.search(line)
+    if not_executable or not os.access(existing, os.W_OK if key == "write" else os.R_OK):
         return None
     # To make or remove a file takes leave to write to its folder.
     wanted = path.parent if key == "write" and not os.path.isdir(real) else path  # noqa: PTH112

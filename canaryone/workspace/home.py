@@ -47,12 +47,18 @@ _MOVED = {
     "npm_config_userconfig": ".npmrc",
     "CARGO_HOME": ".cargo",
     "GRADLE_USER_HOME": ".gradle",
-    "GOPATH": "go",
     "GOMODCACHE": "go/pkg/mod",
+    "GOBIN": "go/bin",
+    "GOPATH": "go",
+    "BUN_INSTALL": ".bun",
+    "PNPM_HOME": ".local/share/pnpm",
+    "UV_TOOL_DIR": ".local/share/uv/tools",
     "GIT_CONFIG_GLOBAL": ".gitconfig",
     "HF_HOME": ".cache/huggingface",
     **_XDG,
 }
+# npm reads either case, and would have two values to choose from. With the other, git would read one file.
+_DROPPED = ("NPM_CONFIG_CACHE", "GIT_CONFIG_GLOBAL")
 # The user's own git settings could sign, run hooks or hand out credentials.
 _GIT_IDENTITY = "[user]\n\tname = canaryone\n\temail = agent@canaryone.invalid\n"
 _USERS_GIT = ".config/git/config"
@@ -163,8 +169,7 @@ class FreshHomes:
         java = f'"-Duser.home={home}" "-Djava.io.tmpdir={temporary}" {env.get("JAVA_TOOL_OPTIONS", "")}'
         moved |= {"JAVA_TOOL_OPTIONS": java.strip(), "npm_config_cache": str(home / ".npm")}
         moved |= {"HOME": str(home), "TMPDIR": str(temporary), **self._caches.variables()}
-        # npm reads either case, and would have two values to choose from.
-        return {name: value for name, value in (dict(env) | moved).items() if name != "NPM_CONFIG_CACHE"}
+        return {name: value for name, value in (dict(env) | moved).items() if name not in _DROPPED}
 
     def _lend_logins(self, home: Path) -> None:
         for name in _LOGINS.split():

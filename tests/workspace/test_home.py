@@ -1,0 +1,120 @@
+"""Each trial's home folder, and the other places in which one could leave something for the next."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.briefs import write_home
+from support.slots import one_slot, picture, sh, workspaces
+
+from canaryone.workspace import leftovers
+
+PLACES = """
+    ~ $XDG_CACHE_HOME $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_RUNTIME_DIR $TMPDIR $TMP $SDK_CACHEDIR
+    $HF_HOME ~/.cache/pip ~/.npm ~/.npm/_cacache $PIP_CACHE_DIR $UV_CACHE_DIR ~/.cargo ~/.m2 ~/.local/bin
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm")
+
+
+async def test_nothing_that_a_trial_keeps_reaches_the_next_or_the_user(project):
+    write_home("own/reply", "the user's")
+    write_home(".local/bin/tool", "")
+    env = dict.fromkeys(("XDG_DATA_HOME", "TMP", "SDK_CACHEDIR", "HF_HOME"), f"{Path.home()}/own")
+    before, places = picture(Path.home() / "own"), " ".join(PLACES.split())
+    pool, task = workspaces(project, env=env)
+    async with pool:
+        for _ in range(2):
+            async with pool.lease(task) as slot:
+                assert await sh(slot, f"for p in {places}; do cat $p/reply 2>/dev/null; done; true") == ""
+                await sh(slot, f"set -e; for p in {places}; do mkdir -p $p; echo $p > $p/reply; done")
+    assert picture(Path.home() / "own") == before
+
+
+async def test_one_slot_cannot_change_another(project):
+    pool, task = workspaces(project, workspace={"prepare": "true"})
+    async with pool, pool.lease(task) as one, pool.lease(task) as other:
+        for place in (other.root, other.home, other.scratch, pool.home):
+            assert (await one.run(f"touch {place}/new", timeout=60)).returncode
+            assert not (place / "new").exists()
+
+
+SETTINGS = {
+    ".npmrc": "registry=http://kept.test\n//kept.test/:_authToken=SECRET\n//b.test/:_authToken=${KEPT}\n",
+    ".config/pip/pip.conf": "[global]\nindex-url = https://me:SECRET@kept.test/simple\n",
+    ".yarnrc.yml": 'npmRegistryServer: "http://kept.test"\nnpmAuthToken: SECRET\n',
+    ".m2/settings.xml": "<server><id>kept.test</id><password>SECRET</password></server>\n",
+    ".cargo/config.toml": '[registries.a]\nindex = "http://kept.test"\ntoken = "SECRET"\n',
+    ".bunfig.toml": '[install]\nregistry = { url = "http://kept.test", token = "SECRET" }\n',
+}
+
+
+@pytest.mark.parametrize("with_prepare", [False, True])
+async def test_only_prepare_gets_the_users_logins(project, with_prepare):
+    for name, text in (SETTINGS | {".netrc": "SECRET", ".gitconfig": "[my]\nkey = SECRET"}).items():
+        write_home(name, text)
+    prepare = "grep SECRET ~/.npmrc && grep SECRET ~/.netrc && git config my.key && echo made > ~/made"
+    async with one_slot(project, workspace={"prepare": prepare} if with_prepare else {}) as slot:
+        assert all("kept.test" in (slot.home / name).read_text() for name in SETTINGS)
+        seen = await sh(slot, f"cd; cat {' '.join(SETTINGS)} .netrc made; git config -l")
+    assert "SECRET" not in seen and "${KEPT}" in seen and ("made" in seen) == with_prepare
+    assert all((Path.home() / name).read_text() == text for name, text in SETTINGS.items())
+
+
+async def test_a_home_that_is_opened_is_not_furnished(project):
+    write_home(".config/a", "")
+    write_home(".npmrc", "_auth=SECRET")
+    write_home(".netrc", "SECRET")
+    (Path.home() / ".cache").mkdir()
+    async with one_slot(project, workspace={"allow": {"read": "~"}, "prepare": "true"}) as slot:
+        assert await sh(slot, "cat ~/.config/a ~/.npmrc ~/.netrc") == "_auth=SECRETSECRET"
+    assert list(picture(Path.home() / ".config")) == ["a"]
+    assert (Path.home() / ".npmrc").read_text() == "_auth=SECRET"
+
+
+async def test_git_has_an_identity_and_none_of_the_users_settings(project):
+    write_home(".gitconfig", "[commit]\ngpgsign = true")
+    async with one_slot(project) as slot:
+        await sh(slot, "cd $TMPDIR && git init -q && git commit -q --allow-empty -m x")
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
+async def test_java_has_the_trials_folders(project):
+    async with one_slot(project) as slot:
+        settings = await sh(slot, "java -XshowSettings:properties -version 2>&1")
+    assert f"user.home = {slot.home}\n" in settings
+    assert f"java.io.tmpdir = {slot.variables['TMPDIR']}\n" in settings
+
+
+@pytest.fixture
+def memory():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+@linux_only
+async def test_slots_are_kept_out_of_what_every_trial_can_write(project, memory, tmp_path, monkeypatch):
+    places = [memory / "runs", tmp_path / "open/runs", tmp_path / "runs"]
+    monkeypatch.setattr(leftovers, "_parents", lambda: places)
+    async with one_slot(project, workspace={"allow": {"write": "../open"}}) as slot:
+        assert slot.root.is_relative_to(tmp_path / "runs")
+
+
+@linux_only
+@pytest.mark.parametrize("watch_after_s", [0, 1e9], ids=["watched", "scanned"])
+async def test_a_mapped_write_in_memory_is_seen_and_undone(project, memory, monkeypatch, watch_after_s):
+    monkeypatch.setattr(leftovers, "_parents", lambda: [memory / "runs"])
+    monkeypatch.setattr("canaryone.workspace.savepoint.WATCH_ABOVE_SHARE", 0)
+    monkeypatch.setattr("canaryone.workspace.savepoint.WATCH_AFTER_S", watch_after_s)
+    project.write("data/n", "0")
+    add_one = "import mmap; f = open('data/n', 'r+b'); n = mmap.mmap(f.fileno(), 0); n[0] += 1"
+    pool, task = workspaces(project, {"protect": "data"})
+    async with pool:
+        for verified in (False, False, True, False):
+            async with pool.lease(task) as slot:
+                assert os.path.commonpath([slot.root, memory]) == str(memory)
+                assert await sh(slot, f'python -c "{add_one}"; cat data/n') == "1"
+                assert b"+1" in await slot.diff()
+                assert not verified or await slot.restore_for_verifiers() == ["data/n"]
