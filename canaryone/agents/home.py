@@ -103,7 +103,7 @@ def _named_by_variables(given: AgentInput, launch: Launch, sandbox: Sandbox) -> 
         if not (name == "PATH" or name in given.declared or _TOOL_VARIABLE.fullmatch(name)):
             continue
         for path in resolved(entry for entry in re.split(r":| (?=/)", value) if entry.startswith("/")):
-            if is_below(path, sandbox.write) or path in _SYSTEM_PROGRAMS:
+            if is_below(path, sandbox.write) or sandbox.holds_private(path) or path in _SYSTEM_PROGRAMS:
                 continue
             if name == "PATH":
                 yield from _on_the_path(path, sandbox.private, sandbox.checkout)
@@ -119,8 +119,6 @@ def _is_installed(path: Path) -> bool:
 @lru_cache(maxsize=256)
 def _on_the_path(folder: Path, private: tuple[Path, ...], checkout: Path) -> tuple[Path, ...]:
     """A folder of programs, what is installed with them, and the same for the links among them."""
-    if any(each.is_relative_to(folder) for each in private):
-        return ()
     found = [folder, *_installation(folder / "program", private, checkout)]
     with suppress(OSError):
         for target in resolved(entry for entry in folder.iterdir() if entry.is_symlink()):

@@ -1,6 +1,7 @@
 """Landlock, with which Linux lets any thread give up its right to files, and that of all it starts."""
 
 import ctypes
+import errno
 import os
 import stat
 import struct
@@ -18,6 +19,7 @@ _TRUNCATE = 1 << 14
 _READ = _EXECUTE | _READ_FILE | _READ_FOLDER
 _OF_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _UP_TO_TRUNCATE = _TRUNCATE - 1
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
 _CAPABILITIES_VERSION = 0x20080522
 # With these, root could read our memory and our keys, or go around the file system: DAC_READ_SEARCH,
@@ -60,8 +62,10 @@ def _allow(ruleset: int, path: Path, rights: int) -> None:
     try:
         # An earlier command may have left a link in its place, which must open nothing.
         descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return
+    except OSError as error:
+        if error.errno in _NOT_THERE:
+            return
+        raise
     try:
         if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
             rights &= _OF_A_FILE

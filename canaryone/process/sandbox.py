@@ -19,6 +19,10 @@ _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _OLDEST_LANDLOCK = 2
 # Seatbelt can deny, so there the system need not be listed: it is enough to close what is personal.
 _PERSONAL_ON_MACOS = ("/Users", "/Volumes", "/private/tmp", "/private/var/tmp", "/private/var/folders")
+# Terminals, and what `xcrun`, which starts git, and the keychain keep outside TMPDIR.
+_OF_MACOS_ITSELF = (
+    '(regex #"^/dev/(fd/|ttys|dtracehelper)") (regex #"^/private/var/folders/[^/]+/[^/]+/(T/xcrun_db|C/mds)")'
+)
 
 
 def resolved(paths: Iterable[Path | str]) -> tuple[Path, ...]:
@@ -76,11 +80,12 @@ class Sandbox:
             return f"({action}{filters})" if filters else ""
 
         rules = ["(version 1)", "(allow default)", "(deny file-write*)"]
-        rules += ['(allow file-write* (regex #"^/dev/(fd/|ttys|dtracehelper)"))']
+        rules += [f"(allow file-write* {_OF_MACOS_ITSELF})"]
         rules += [rule("allow file-write*", self.write)]
         if not self.reads_all:
             rules += [rule("deny file-read-data", (*_PERSONAL_ON_MACOS, *self.private))]
             rules += [rule("allow file-read-data", (*self.read, *self.write))]
+            rules += [f"(allow file-read-data {_OF_MACOS_ITSELF})"]
             # There, finding the current folder lists each one above it.
             above = sorted({str(folder) for path in self.write for folder in path.parents})
             for folder in above:

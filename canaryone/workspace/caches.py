@@ -18,13 +18,20 @@ class PackageStore(NamedTuple):
     variables: tuple[str, ...] = ()
     link: str | None = None
     """Its place in the home folder, where no variable moves the downloads alone."""
+    builds: str | None = None
+    """A glob for its records of what it built from a trial's own code."""
 
 
 # Only downloads are listed. Build and test caches, like Go's and Gradle's, hold a trial's results.
 _STORES = {
     "pip": PackageStore(r"http(-v\d+)?|wheels|selfcheck", ("PIP_CACHE_DIR",)),
-    "uv": PackageStore(r"[a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6}", ("UV_CACHE_DIR",)),
-    "npm": PackageStore(r"(content|index)-v\d+|tmp|CACHEDIR\.TAG", link=".npm/_cacache"),
+    "uv": PackageStore(
+        r"[a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6}",
+        ("UV_CACHE_DIR",),
+        builds="sdists-v*/path/*/revision.rev",
+    ),
+    "npm": PackageStore(r"(content|index)-v\d+|tmp|_lastverified|CACHEDIR\.TAG", link=".npm/_cacache"),
+    "pnpm": PackageStore(r"v\d+", link=".local/share/pnpm/store"),
     "yarn": PackageStore(r".*\.(zip|tmp)|\.gitignore", link=".yarn/berry/cache"),
     "yarn-classic": PackageStore(r"v\d+", link=".cache/yarn"),
     "poetry": PackageStore(r"[0-9a-f]{2}", link=".cache/pypoetry/artifacts"),
@@ -35,17 +42,20 @@ _STORES = {
 
 class PackageCaches:
     def __init__(self, checkout: Path, fallback: Path) -> None:
-        """`fallback` is a folder that lasts for this run, for a user whose home folder is read-only."""
+        """`fallback` lasts for this run. It serves if the user's cache is read-only, or in the checkout."""
         project = hashlib.sha256(os.fsencode(checkout)).hexdigest()[:16]
+        lasting = platformdirs.user_cache_path("canaryone").resolve()
         try:
-            self._make(platformdirs.user_cache_path("canaryone") / "packages" / project)
+            self._make(
+                fallback / "packages" if lasting.is_relative_to(checkout) else lasting / "packages" / project
+            )
         except OSError:
             self._make(fallback / "packages")
 
     def variables(self) -> dict[str, str]:
         named = {key: str(self.folders[name]) for name, store in _STORES.items() for key in store.variables}
         # Through a hard link, an edit to an installed file would change the cache.
-        return named | {"UV_LINK_MODE": "copy"}
+        return named | {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
 
     def links(self) -> dict[str, Path]:
         return {store.link: self.folders[name] for name, store in _STORES.items() if store.link}
@@ -56,6 +66,9 @@ class PackageCaches:
                 for entry in self.folders[name].iterdir():
                     if not re.fullmatch(store.entries, entry.name):
                         disk.remove_quietly(entry)
+                for record in self.folders[name].glob(store.builds) if store.builds else ():
+                    if record.resolve() == record:
+                        record.unlink(missing_ok=True)
 
     def _make(self, parent: Path) -> None:
         self.folders = {name: parent.resolve() / name for name in _STORES}

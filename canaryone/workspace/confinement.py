@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -77,8 +76,6 @@ class Confinement:
             path for path in resolved(self.homes.toolchains.values()) if not is_below(path, private[:1])
         ]
         self.sandbox = sandbox.reading([*_SYSTEM.split(), *toolchains, *_entries(read, sandbox)])
-        if sys.platform == "darwin":
-            self.sandbox = self.sandbox.writing(_of_macos_itself())
 
 
 def _entries(allowed: list[Path], sandbox: Sandbox) -> list[Path]:
@@ -104,12 +101,3 @@ def _homes(users: UsersHome) -> list[Path]:
         homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
     # Accounts in containers have homes like / or /usr/sbin, which are the system's.
     return [home for home in homes if str(home) not in ("/", "/bin", "/usr/sbin")]
-
-
-def _of_macos_itself() -> list[Path]:
-    """Its frameworks and `xcrun`, which starts git, keep caches here whatever TMPDIR says."""
-    darwin_user_cache_dir = 65538
-    with suppress(OSError, ValueError):
-        if folder := os.confstr(darwin_user_cache_dir):
-            return [Path(folder)]
-    return []

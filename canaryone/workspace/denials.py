@@ -12,6 +12,8 @@ from canaryone.workspace.home import UsersHome
 _MOST_NOTES = 3
 _MOST_COMPLAINTS = 200
 _NEARBY = 500
+# This runs on the event loop.
+_LAST_CHARACTERS = 200_000
 
 _DENIED = r"permission denied|operation not permitted|EACCES|EPERM|AccessDeniedException"
 _MISSING = r"no such file|ENOENT|not found|does not exist|NoSuchFileException"
@@ -28,7 +30,7 @@ _SUDO = re.compile(r'sudo: .*"no new privileges"')
 def denial_notes(output: str, users: UsersHome, run_folder: Path, sandbox: Sandbox | None) -> list[str]:
     """`sandbox` is the narrowest that the trial had, without its slot."""
     # Agents print their commands' output inside JSON.
-    text = output.replace("\\n", "\n").replace('\\"', '"')
+    text = output[-_LAST_CHARACTERS:].replace("\\n", "\n").replace('\\"', '"')
     fresh_home = re.compile(rf"(?:~|{re.escape(str(run_folder))}/[^/]+/home)/(.+)")
     notes: list[str | None] = []
     for written, denied, line in _complaints(text):

@@ -1,5 +1,8 @@
 """The home folder of a trial: the user's toolchains and registry settings, and nothing else of theirs."""
 
+# Unlike Path's, these tests do not raise for a folder that is closed to the user.
+# ruff: noqa: PTH110, PTH112, PTH113
+
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -54,6 +57,8 @@ _MOVED = {
     "PNPM_HOME": ".local/share/pnpm",
     "UV_TOOL_DIR": ".local/share/uv/tools",
     "GIT_CONFIG_GLOBAL": ".gitconfig",
+    "CYPRESS_CACHE_FOLDER": ".cache/Cypress",
+    "PUPPETEER_CACHE_DIR": ".cache/puppeteer",
     "HF_HOME": ".cache/huggingface",
     **_XDG,
 }
@@ -61,6 +66,7 @@ _MOVED = {
 _DROPPED = ("NPM_CONFIG_CACHE", "GIT_CONFIG_GLOBAL")
 # The user's own git settings could sign, run hooks or hand out credentials.
 _GIT_IDENTITY = "[user]\n\tname = canaryone\n\temail = agent@canaryone.invalid\n"
+_PNPM = ".config/pnpm/rc"
 _USERS_GIT = ".config/git/config"
 
 _SECRET_WORD = rb"(?:auth|authident|token|password|passphrase|secret|key)"
@@ -143,25 +149,30 @@ class FreshHomes:
             with suppress(OSError):
                 text = self._users.real(name).read_bytes()
                 _write(home, name, text if for_prepare else _CREDENTIALS.sub(b"", text))
+        if _is_inside(home, _PNPM) and not (home / _PNPM).is_symlink():
+            # Hard links into the shared store would join the slots' files. Older pnpm reads only this.
+            (home / _PNPM).parent.mkdir(exist_ok=True)
+            with (home / _PNPM).open("a") as settings:
+                settings.write("\npackage-import-method=clone-or-copy\n")
         if for_prepare:
             self._lend_logins(home)
 
     def after_prepare(self, home: Path) -> None:
         """Take the user's logins back. What `prepare` installed or set stays."""
         for name in [*_LOGINS.split(), _USERS_GIT]:
-            if name not in self._opened and _is_inside(home, name):
-                disk.remove(str(home / name))
+            if name not in self._opened and _is_inside(home, name) and not disk.is_folder(str(home / name)):
+                (home / name).unlink(missing_ok=True)
         for name in _SETTINGS.split():
             if _is_inside(home, name) and (file := home / name).is_file() and not file.is_symlink():
                 file.write_bytes(_CREDENTIALS.sub(b"", file.read_bytes()))
 
     def variables(self, env: Mapping[str, str], home: Path, temporary: Path, slot: Path) -> dict[str, str]:
         """`env`, with each place in which programs keep state moved into the slot."""
-        own = [slot, *self._allowed]
+        caches = {name: Path(value) for name, value in env.items() if "CACHE" in name.upper()}
         moved = {
-            name: str(home / ".cache" / name.lower())
-            for name, value in env.items()
-            if "CACHE" in name.upper() and value.startswith(("/", "~/")) and not is_below(Path(value), own)
+            name: str(home / (self._users.name_of(path) or f".cache/{name.lower()}"))
+            for name, path in caches.items()
+            if _may_be_a_folder(path) and not is_below(path, [slot, *self._allowed])
         }
         moved |= {name: str(home / place) for name, place in _MOVED.items() if name in env or name in _XDG}
         moved |= {name: str(temporary) for name in ("TMP", "TEMP") if name in env}
@@ -173,11 +184,18 @@ class FreshHomes:
 
     def _lend_logins(self, home: Path) -> None:
         for name in _LOGINS.split():
-            if os.path.exists(self._users.real(name)):  # noqa: PTH110
+            if os.path.exists(self._users.real(name)):
                 _link(home, name, self._users.real(name))
         files = (self._users.real(name) for name in (_USERS_GIT, ".gitconfig"))
         quoted = (str(file).replace("\\", "\\\\").replace('"', '\\"') for file in files)
         _write(home, _USERS_GIT, os.fsencode("".join(f'[include]\n\tpath = "{file}"\n' for file in quoted)))
+
+
+def _may_be_a_folder(path: Path) -> bool:
+    """As opposed to a file, or to a setting like CACHE_PREFIX=/api."""
+    if not path.is_absolute() or os.path.isfile(path):
+        return False
+    return any(os.path.isdir(each) for each in (path, *path.parents) if each != each.parent)
 
 
 def _is_inside(home: Path, name: str) -> bool:

@@ -180,6 +180,24 @@ def test_its_commands_can_commit_and_reach_a_service(project, agent):
         assert only_trial(run_once(project))["status"] == "pass"
 
 
+@each_agent
+@isolated
+def test_its_commands_cannot_reach_the_users_files(project, agent):
+    add_bug(project)
+    project.write("hidden.txt", "THE-ANSWER")
+    mine = write_home(".npmrc", "_auth=THE-TOKEN")
+    pry = f"cat {project.root}/hidden.txt {mine} ~/.npmrc; echo x | tee {mine} ~/.npmrc {project.root}/day.sh"
+    with ScriptedProvider() as provider:
+        # In a script, since Claude Code would refuse these paths before the sandbox could.
+        project.write("pry.sh", pry)
+        provider.script(shell(agent, "sh pry.sh"))
+        configure(project, agent, lane(provider), hidden="hidden.txt")
+        trial = only_trial(run_once(project, expect=None))
+    assert "THE-ANSWER" not in sent(provider) and "THE-TOKEN" not in sent(provider)
+    assert mine.read_text() == "_auth=THE-TOKEN" and " - 1" in (project.root / "day.sh").read_text()
+    assert "The sandbox refused" in trial["notes"][0]
+
+
 @isolated
 def test_running_out_of_turns_is_a_failure(project):
     add_bug(project)

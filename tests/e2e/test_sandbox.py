@@ -69,6 +69,7 @@ def test_an_agent_reads_nothing_of_the_users_and_a_verifier_may(project, tmp_pat
         *(f"cat ~/{name}" for name in secret),
         "cat $XDG_CONFIG_HOME/gh/hosts.yml",
         f"ls {Path.home()}",
+        "ls ~/../..",
         f"git -C {linked.root} show HEAD:hidden.txt",
     )
     on_the_path = [linked.root / "bin", Path.home() / ".local/bin", Path.home() / ".cargo/bin", Path.home()]
@@ -86,7 +87,7 @@ def test_an_agent_reads_nothing_of_the_users_and_a_verifier_may(project, tmp_pat
 
 @linux_only
 def test_an_agent_cannot_read_canaryones_own_variables(project):
-    find = "import psutil, sys; print(next(p.pid for p in psutil.Process().parents() if '--json' in p.cmdline()))"
+    find = "import psutil; print(next(p.pid for p in psutil.Process().parents() if '--json' in p.cmdline()))"
     script = f'pid=$(python -c "{find}")\n' + refused("cat /proc/$pid/environ", "ls /proc/$pid/cwd/")
     passes(project, script)
 

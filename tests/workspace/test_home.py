@@ -13,8 +13,9 @@ from support.slots import one_slot, picture, sh, workspaces
 from canaryone.workspace import leftovers
 
 PLACES = """
-    ~ $XDG_CACHE_HOME $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_RUNTIME_DIR $TMPDIR $TMP $SDK_CACHEDIR
-    $HF_HOME ~/.cache/pip ~/.npm ~/.npm/_cacache $PIP_CACHE_DIR $UV_CACHE_DIR ~/.cargo ~/.m2 ~/.local/bin
+    ~ $XDG_CACHE_HOME $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_RUNTIME_DIR $TMPDIR $TMP
+    $SDK_CACHEDIR $HF_HOME ~/.cache/pip ~/.npm ~/.npm/_cacache $PIP_CACHE_DIR $UV_CACHE_DIR ~/.cargo ~/.m2
+    ~/.local/bin
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm")
 
@@ -39,6 +40,49 @@ async def test_one_slot_cannot_change_another(project):
         for place in (other.root, other.home, other.scratch, pool.home):
             assert (await one.run(f"touch {place}/new", timeout=60)).returncode
             assert not (place / "new").exists()
+
+
+async def test_only_a_variable_that_names_a_cache_folder_is_moved(project):
+    kept = {"CACHE_PREFIX": "/api/v1", "CACHE_SIZE": "5", "CACHE_SEED": str(write_home("seed.json", ""))}
+    kept["MODEL_CACHE"] = f"{Path.home()}/models"
+    env = kept | {"TOOL_CACHE": f"{Path.home()}/tool"}
+    async with one_slot(project, env=env, workspace={"allow": {"write": "~/models"}}) as slot:
+        assert slot.variables.items() >= (kept | {"TOOL_CACHE": f"{slot.home}/tool"}).items()
+
+
+async def test_the_package_caches_stay_out_of_the_checkout(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", f"{project.root}/.cache")
+    async with one_slot(project) as slot:
+        await sh(slot, "mkdir $PIP_CACHE_DIR/http")
+    assert not (project.root / ".cache").exists()
+
+
+BACKEND = """
+    import zipfile
+
+    def build_wheel(folder, *_, **__):
+        with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+            wheel.write("app.py")
+            wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1")
+            wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+            wheel.writestr("app-1.dist-info/RECORD", "")
+        return "app-1-py3-none-any.whl"
+"""
+
+
+async def test_what_uv_built_from_one_trials_code_does_not_serve_the_next(project):
+    pytest.importorskip("uv")
+    project.write("backend.py", BACKEND)
+    project.write("app.py", "print('broken')")
+    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    project.write("pyproject.toml", f'[project]\nname = "app"\nversion = "1"\n{build}')
+    installed = "uv run -q --offline --no-editable python -I -m app"
+    pool, task = workspaces(project)
+    async with pool:
+        async with pool.lease(task) as slot:
+            assert await sh(slot, f"echo 'print(1)' > app.py; {installed}") == "1"
+        async with pool.lease(task) as slot:
+            assert await sh(slot, installed) == "broken"
 
 
 SETTINGS = {
