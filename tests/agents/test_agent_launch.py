@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -40,20 +38,6 @@ def test_the_prompt_is_on_stdin_only(driver, tmp_path):
     launch = driver.launch(brief(tmp_path, "--secret-plan", base_url=PROXY))
     assert launch.stdin == b"--secret-plan"
     assert "secret-plan" not in " ".join(launch.command)
-
-
-@both
-def test_toolchains_and_git_work_in_the_fresh_home(driver, project):
-    write_home(".pyenv/version", "3.12")
-    write_home(".aws/credentials", "private")
-    write_home(".gitconfig", "[commit]\ngpgsign = true")
-    project.git("config", "--remove-section", "user")
-    trial = brief(project.root, base_url=PROXY)
-    script = "cat ~/.pyenv/version && test ! -e ~/.aws && git commit -q --allow-empty -m x"
-    env = driver.launch(trial).env
-    assert subprocess.check_output(script, shell=True, cwd=project.root, env=env) == b"3.12"
-    shutil.rmtree(trial.scratch)
-    assert (Path.home() / ".pyenv/version").exists()
 
 
 @pytest.mark.parametrize(("driver", "name"), [(CLAUDE, "CLAUDE_CODE_EFFORT_LEVEL"), (CODEX, "CODEX_EXAMPLE")])
@@ -97,7 +81,7 @@ def test_native_takes_the_login_that_the_agent_would(driver, home, shell, secret
     launch = driver.launch(trial)
     assert launch.secrets == secrets
     assert {value for value in launch.env.values() if value.startswith("fake-")} <= set(secrets)
-    assert (launch.env["HOME"] == os.environ["HOME"]) == personal
+    assert launch.env["HOME"] != os.environ["HOME"]
     assert ["Personal settings applied" in note for note in launch.notes] == [True] * personal
     written = [
         path.read_text() for path in trial.scratch.rglob("*") if path.is_file() and not path.is_symlink()

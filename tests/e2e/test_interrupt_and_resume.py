@@ -37,7 +37,7 @@ def test_an_interrupt_leaves_the_checkout_alone_and_no_process_behind(project, t
     mark, started = f"600.{secrets.randbelow(10**9)}", tmp_path / "started"
     meddle = "git config user.name Agent; git branch mine; echo x >> client.py; git stash; git tag t"
     command = f"{shop.CALL}; {meddle}; trap '' TERM; (setsid sleep {mark} &); touch {started}; sleep {mark}"
-    shop.stock(project, [{"name": "hang", "run": command}])
+    shop.stock(project, [{"name": "hang", "run": command}], workspace={"allow": {"write": ".."}})
     project.write("prompts/policy.md", "stashed")
     project.git("stash")
     project.write("staged", "staged")

@@ -52,7 +52,8 @@ def on_stand_in(project, agent, provider, first, **task):
 
 @isolated
 def test_the_guides_config_runs_on_a_stored_login(project):
-    login = log_in_to_claude()
+    log_in_to_claude()
+    login = "$TMPDIR/../scratch/login/.credentials.json"
     write_home(".claude/CLAUDE.md", "STRAY")
     project.git("tag", "fixture/date-bug", add_bug(project))
     project.write("canaryone.yaml", re.search(r"```yaml\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1])
@@ -88,7 +89,7 @@ def test_codex_renews_a_token_once_and_it_is_kept_for_the_user_and_masked(projec
         renewed = json.dumps({"access_token": web_token(NEVER), "refresh_token": "fake-new-refresh"})
         provider.pages["/token"] = Raw([renewed.encode()], content_type="application/json", delay=0.5)
         renewal = {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{provider.origin}/token"}
-        leak = shell("codex", f"{FIX}; cat {login} | tee leak.txt")
+        leak = shell("codex", f"{FIX}; cat $CODEX_HOME/auth.json | tee leak.txt")
         env = on_stand_in(project, "codex", provider, leak, env=renewal)
         trials = project.canaryone("run", "--runs", 2, "--json", env=env).json["trials"]
     outcomes = [(trial["status"], trial["cost_usd"], trial["output_tokens"]) for trial in trials]

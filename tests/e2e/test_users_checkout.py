@@ -18,7 +18,11 @@ def users_state(project):
 
 def prepare(project, agent, check="grep -q fixed app.py"):
     task = {"name": "fix", "prompt": "Fix it", "agent": {"command": agent}, "verify": {"run": check}}
-    project.write("canaryone.yaml", {"defaults": {"runs": 2}, "jobs": 1, "tasks": [task]})
+    # The test's folder is open, with the checkout in it: not even then may git in a trial touch the user's.
+    workspace = {"allow": {"write": ".."}}
+    project.write(
+        "canaryone.yaml", {"defaults": {"runs": 2}, "jobs": 1, "workspace": workspace, "tasks": [task]}
+    )
     for step in (["commit", "-qm", "First"], ["stash", "-q"], ["status"]):
         project.write("app.py", f"broken at {step[0]}")
         project.git("add", "-A")

@@ -13,12 +13,15 @@ def brief(root, prompt="Fix it.", *, model=None, base_url=None, shell=None, dote
     """`shell` is what the user exported. As in a run, keys in it are not part of the trial's environment."""
     exported = {**os.environ, **(shell or {})}
     env = {name: value for name, value in exported.items() if not name.endswith(("_KEY", "_TOKEN"))}
+    scratch = Path(tempfile.mkdtemp(dir=Path.home().parent))
+    (scratch / "home").mkdir()
+    env["HOME"] = str(scratch / "home")
     return AgentInput(
         prompt,
         model,
         cwd=root,
         root=root,
-        scratch=Path(tempfile.mkdtemp(dir=Path.home().parent)),
+        scratch=scratch,
         env=env | (task_env or {}),
         base_url=base_url,
         key="throwaway-key" if base_url else None,

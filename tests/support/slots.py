@@ -27,6 +27,11 @@ def workspaces(project, *tasks, env=None, secrets=(), config="canaryone.yaml", o
     ), *suite.tasks.values()
 
 
+def writing(folder, prepare):
+    """The settings for a `prepare` that leaves word for the test in a folder."""
+    return {"prepare": prepare, "allow": {"write": str(folder)}}
+
+
 @asynccontextmanager
 async def one_slot(project, task=None, **settings):
     pool, task = workspaces(project, task or {}, **settings)

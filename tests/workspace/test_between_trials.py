@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.slots import files_in, one_slot, picture, sh, workspaces
+from support.slots import files_in, one_slot, picture, sh, workspaces, writing
 
 from canaryone import disk
 from canaryone.errors import SetupFailed
@@ -54,7 +54,7 @@ def either_way(request, monkeypatch):
 
 async def test_nothing_that_a_trial_does_reaches_the_next(project, tmp_path, either_way):
     prepare = f"echo >> {tmp_path}/ran; mkdir -p deps/lib; echo 1 > deps/lib/index.js; ln -s lib deps/bin"
-    pool, task = workspaces(project, workspace={"prepare": f"{prepare}; echo built >> src/b.py"})
+    pool, task = workspaces(project, workspace=writing(tmp_path, f"{prepare}; echo built >> src/b.py"))
     async with pool:
         async with pool.lease(task) as slot:
             whole = slot.scratch.parent
@@ -89,7 +89,9 @@ async def test_a_link_to_the_users_files_is_never_written_through(project):
 async def test_parallel_slots_are_apart_made_lazily_and_prepared_once_per_start(project, tmp_path):
     prepare = f"cat src/a.py >> {tmp_path}/ran"
     project.write("src/a.py", "today\n")
-    pool, today, same, old = workspaces(project, {}, {}, {"setup": "HEAD"}, workspace={"prepare": prepare})
+    pool, today, same, old = workspaces(
+        project, {}, {}, {"setup": "HEAD"}, workspace=writing(tmp_path, prepare)
+    )
     together = asyncio.Barrier(4)
 
     async def trial(number):
@@ -120,7 +122,9 @@ async def test_prepared_slots_make_room_for_other_start_commits(project, monkeyp
 
 async def test_a_failed_prepare_leaves_no_slot_and_is_tried_again(project, tmp_path):
     prepare = f"touch half-done; [ -e {tmp_path}/once ] || {{ pwd > {tmp_path}/once; echo no $S; exit 3; }}"
-    pool, task = workspaces(project, workspace={"prepare": prepare}, env={"S": "s" * 9}, secrets=["s" * 9])
+    pool, task = workspaces(
+        project, workspace=writing(tmp_path, prepare), env={"S": "s" * 9}, secrets=["s" * 9]
+    )
     async with pool:
         with pytest.raises(SetupFailed, match=r"(?s)prepare` exited 3.*no \[masked\]"):
             async with pool.lease(task):

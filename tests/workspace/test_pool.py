@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.slots import eventually, is_running, one_slot, sh, workspaces, written
+from support.slots import eventually, is_running, one_slot, sh, workspaces, writing, written
 
 from canaryone.workspace import leftovers
 from canaryone.workspace.pool import SLOW_TRIAL_S, WorktreeTurns
@@ -43,7 +43,7 @@ def parent(tmp_path, monkeypatch):
 
 @pytest.fixture
 def start_run(project, tmp_path, parent):
-    project.suite({"tasks": {"name": "t", "run": "true"}})
+    project.suite({"tasks": {"name": "t", "run": "true"}, "workspace": {"allow": {"write": str(tmp_path)}}})
 
     async def start(name):
         run = stack.enter_context(
@@ -114,7 +114,7 @@ async def test_slots_avoid_the_checkout_instructions_and_shared_folders(project,
 
 @pytest.mark.parametrize("moment", ["entering", "preparing"])
 async def test_cancellation_leaves_no_folder_process_or_descriptor(project, parent, tmp_path, moment):
-    pool, task = workspaces(project, workspace={"prepare": f"echo > {tmp_path}/preparing; sleep 120"})
+    pool, task = workspaces(project, workspace=writing(tmp_path, f"echo > {tmp_path}/preparing; sleep 120"))
 
     async def run():
         async with pool, pool.lease(task):
