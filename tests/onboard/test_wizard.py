@@ -172,7 +172,7 @@ async def test_with_a_config_it_starts_at_the_end_and_never_records_over_a_basel
 async def test_quitting_in_a_run_ends_its_children_and_writes_no_snapshot(here, tmp_path):
     pid_file = tmp_path / "pid"
     task = {"name": "slow", "run": f"echo $$ > {pid_file}; exec /bin/sleep 100", "runs": 1}
-    fill(here, {"canaryone.yaml": {"lanes": SIM, "tasks": [task]}})
+    fill(here, {"canaryone.yaml": {"lanes": SIM, "workspace": {"allow": {"write": ".."}}, "tasks": [task]}})
 
     async def script(user):
         await user.sees("sim is ready")
