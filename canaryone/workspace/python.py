@@ -36,7 +36,7 @@ class UserPython:
     sites: list[str]
     scripts: dict[str, str]
     """The commands that its packages installed."""
-    other_pip: str | None
+    other_pip: list[str]
     """A pip that belongs to another Python, and would install there."""
     prefixes: list[str]
     imports: list[str]
@@ -64,7 +64,8 @@ class UserPython:
         executable, sites, folders, prefixes, imports = json.loads(probe.stdout.splitlines()[-1])
         homes = [Path(executable).parent, *map(Path, folders)]
         scripts = _scripts(executable, homes, {*homes, Path(command).parent}, search)
-        return cls(executable, sites, scripts, shutil.which("pip3", path=search), prefixes, imports)
+        other_pip = [] if {"pip", "pip3"} <= scripts.keys() else _other_pip(env, folder)
+        return cls(executable, sites, scripts, other_pip, prefixes, imports)
 
     def files(self, checkout: Path) -> list[Path]:
         """What it needs to read. The project's own code is imported from the trial's copy instead."""
@@ -94,9 +95,21 @@ class UserPython:
         python = str(folder / "bin" / "python")
         commands = {name: [python, script] for name, script in self.scripts.items()}
         if self.other_pip:
-            commands = {name: [self.other_pip, "--python", python] for name in ("pip", "pip3")} | commands
+            commands = {name: [*self.other_pip, "--python", python] for name in ("pip", "pip3")} | commands
         for name, command in commands.items():
             _wrap(folder / "bin" / name, command)
+
+
+def _other_pip(env: Mapping[str, str], folder: Path) -> list[str]:
+    if not (pip := shutil.which("pip3", path=env.get("PATH", ""))):
+        return []
+    python = Path(pip).with_name("python3")
+    if python.parent.name != "shims" or not python.exists():
+        return [pip]
+    # After an install, a version manager's shim rewrites the user's shims, and fails if it may not.
+    ask = [str(python), "-B", "-I", "-c", "import sys; print(sys.executable)"]
+    found = subprocess.run(ask, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return [pip] if found.returncode else [found.stdout.strip(), "-m", "pip"]
 
 
 def stand_in_for(original: Path, folder: Path, hook: Path) -> UserPython | None:

@@ -233,12 +233,15 @@ def test_toolchains_under_the_home_folder_work_and_stay_unchanged(project):
     passes(project, script, env={"PATH": path})
 
 
-def test_the_real_pyenv_works(project):
-    if not (root := os.environ.get("PYENV_ROOT")) or not Path(root, "shims/python3").exists():
+@pytest.mark.parametrize("first", ["", "venv/bin"], ids=["alone", "behind a virtualenv with no pip"])
+def test_the_real_pyenv_and_its_pip_work(project, tmp_path, first):
+    if not (root := os.environ.get("PYENV_ROOT")) or not Path(root, "shims/pip3").exists():
         pytest.skip("pyenv is not installed")
-    passes(
-        project, f"{root}/shims/python3 -c 'import ssl, sqlite3'", env={"PATH": f"{root}/shims:/usr/bin:/bin"}
-    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    with package_server() as index:
+        install = f"pip install --disable-pip-version-check --index-url {index.origin}/simple canary-extra"
+        script = f"{root}/shims/python3 -c 'import ssl'; {install}; python -c 'import canary_extra'"
+        passes(project, script, env={"PATH": f"{tmp_path / first}:{root}/shims:/usr/bin:/bin"})
 
 
 def test_an_agent_that_is_named_by_its_path_starts(project):

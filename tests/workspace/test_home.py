@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.briefs import write_home
-from support.slots import one_slot, picture, sh, workspaces
+from support.slots import PATH, one_slot, picture, sh, workspaces
 
 from canaryone.workspace import leftovers
 
@@ -71,7 +71,8 @@ BACKEND = """
 
 
 async def test_what_uv_built_from_one_trials_code_does_not_serve_the_next(project):
-    pytest.importorskip("uv")
+    if not shutil.which("uv", path=PATH):
+        pytest.skip("uv is not installed")
     project.write("backend.py", BACKEND)
     project.write("app.py", "print('broken')")
     build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
