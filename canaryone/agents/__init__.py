@@ -7,7 +7,8 @@ from pydantic import model_validator
 from canaryone import words
 from canaryone.agents.claude_code import ClaudeCode
 from canaryone.agents.codex import Codex
-from canaryone.agents.driver import Custom, Driver, NamedDriver
+from canaryone.agents.custom import Custom
+from canaryone.agents.driver import Driver, NamedDriver
 from canaryone.config.fields import Argument, Command
 from canaryone.model.base import Section
 

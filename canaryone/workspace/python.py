@@ -5,9 +5,12 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import PathDistribution
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from canaryone.errors import SetupFailed
 from canaryone.process.sandbox import resolved
@@ -67,6 +70,19 @@ class UserPython:
         other_pip = [] if {"pip", "pip3"} <= scripts.keys() else _other_pip(env, folder)
         return cls(executable, sites, scripts, other_pip, prefixes, imports)
 
+    @cached_property
+    def local_installs(self) -> dict[str, str]:
+        """Each package or module that was installed as a copy of a folder, and that folder."""
+        folders: dict[str, str] = {}
+        for record in (
+            path for site in self.sites for path in Path(site).glob("*.dist-info/direct_url.json")
+        ):
+            origin = json.loads(record.read_bytes())
+            if "dir_info" in origin and not origin["dir_info"].get("editable"):
+                folder = Path(unquote(urlsplit(origin["url"]).path), origin.get("subdirectory", ""))
+                folders |= dict.fromkeys(_outermost_modules(PathDistribution(record.parent)), str(folder))
+        return folders
+
     def files(self, checkout: Path) -> list[Path]:
         """What it needs to read. The project's own code is imported from the trial's copy instead."""
         outside = [path for path in resolved(self.imports) if not path.is_relative_to(checkout)]
@@ -90,7 +106,7 @@ class UserPython:
         (site / "~canaryone.pth").write_text(
             f"import site, sys; list(map(site.addsitedir, {self.sites!a})); "
             f"sys.path.append({str(hook)!a}); import canaryone_redirect as hook; sys.path.pop(); "
-            "hook.redirect(*hook.PLACES)\n"
+            f"hook.redirect(*hook.PLACES); hook.prefer_sources(*hook.PLACES, {self.local_installs!a})\n"
         )
         python = str(folder / "bin" / "python")
         commands = {name: [python, script] for name, script in self.scripts.items()}
@@ -98,6 +114,16 @@ class UserPython:
             commands = {name: [*self.other_pip, "--python", python] for name in ("pip", "pip3")} | commands
         for name, command in commands.items():
             _wrap(folder / "bin" / name, command)
+
+
+def _outermost_modules(installed: PathDistribution) -> Iterator[str]:
+    """A namespace package is shared with other projects, so what counts is the packages inside it."""
+    modules = {file.with_suffix("").parts for file in installed.files or () if file.suffix == ".py"}
+    for parts in modules:
+        packages = (
+            parts[:depth] for depth in range(1, len(parts)) if (*parts[:depth], "__init__") in modules
+        )
+        yield ".".join(next(packages, parts))
 
 
 def _other_pip(env: Mapping[str, str], folder: Path) -> list[str]:

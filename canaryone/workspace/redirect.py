@@ -49,6 +49,28 @@ class _Finder:
         return spec_from_file_location(name, moved) if os.path.exists(moved) else None
 
 
+class _SourceFinder:
+    """Imports from the trial's copy what a plain `pip install .` copied, since edits never reach that."""
+
+    def __init__(self, projects: "dict[str, str]") -> None:
+        self.projects = projects
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in self.projects:
+            return None
+        from importlib.machinery import PathFinder
+
+        parents = name.split(".")[:-1]
+        folders = [os.path.join(self.projects[name], top, *parents) for top in ("src", "", "lib", "python")]
+        source, installed = PathFinder.find_spec(name, folders), PathFinder.find_spec(name, path)
+        if not (source and source.loader and installed):
+            return None
+        if source.submodule_search_locations:
+            # What the build made, such as a compiled module, is only in the installed copy.
+            source.submodule_search_locations += installed.submodule_search_locations or []
+        return source
+
+
 class _PytestWatcher:
     """Names our plugin only in a Python that can import it. Any other pytest would stop with an error."""
 
@@ -77,6 +99,13 @@ def redirect(checkout: str, worktree: str) -> None:
     for index, finder in enumerate(sys.meta_path):
         if "editable" in getattr(finder, "__module__", "") and hasattr(finder, "find_spec"):
             sys.meta_path[index] = _Finder(finder, move)
+
+
+def prefer_sources(checkout: str, worktree: str, projects: "dict[str, str]") -> None:
+    move = _Move(checkout, worktree)
+    moved = {name: move(folder) for name, folder in projects.items() if move(folder) != folder}
+    if moved:
+        sys.meta_path.insert(0, _SourceFinder(moved))
 
 
 def run_shadowed_sitecustomize() -> None:

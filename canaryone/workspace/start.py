@@ -220,7 +220,9 @@ class StartCommits:
         for path, source in copied.items():
             if source.file.mode == LINK and (root / path).is_file():
                 target = os.path.relpath((root / path).resolve(), root)
-                if target not in copied and target not in self._layout.today:
+                # A copied folder may itself be a link, as a shared node_modules is.
+                as_written = paths.normal(paths.parent(path), str((root / path).readlink()))
+                if not (as_written in copied or target in copied or target in self._layout.today):
                     yield path
 
     def _checksum(self, tree: Mapping[str, SourceFile | None]) -> int:

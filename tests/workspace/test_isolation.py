@@ -1,5 +1,6 @@
 """Trials must test their own copy of the code, and install nothing for the user."""
 
+import json
 import subprocess
 import sys
 import zipfile
@@ -52,6 +53,25 @@ async def test_an_editable_install_is_pointed_at_the_trials_copy(project, venv, 
         assert await sh(slot, "tool") == f"{copy} {slot.variables['VIRTUAL_ENV']}"
         if install != "PYTHONPATH":
             assert await sh(slot, f"PYTHONPATH=other python {WHERE}") == copy
+
+
+@pytest.mark.parametrize("package", ["app", "acme/app"])
+async def test_a_plain_install_of_the_project_is_pointed_at_the_trials_copy(project, venv, package):
+    site = next(venv.glob("lib/*/site-packages"))
+    installed = {
+        f"{package}/__init__.py": "",
+        f"{package}/tone.py": "X = 'old'",
+        f"{package}/built.py": "X = 1",
+    }
+    origin = {"url": project.root.as_uri(), "dir_info": {}}
+    facts = {"direct_url.json": json.dumps(origin), "RECORD": "".join(f"{name},,\n" for name in installed)}
+    for name, text in (installed | {f"app-1.dist-info/{name}": text for name, text in facts.items()}).items():
+        project.write(site / name, text)
+    project.write(f"src/{package}/__init__.py", "")
+    project.write(f"src/{package}/tone.py", "X = 'edited'")
+    show = f"python -c 'from {package.replace('/', '.')} import tone, built; print(tone.X, built.X)'"
+    async with one_slot(project, env={"PATH": f"{venv}/bin:{PATH}"}) as slot:
+        assert await sh(slot, show) == "edited 1"
 
 
 async def test_pip_installs_into_the_slot_and_the_users_packages_still_work(project, tmp_path):
