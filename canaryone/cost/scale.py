@@ -1,7 +1,7 @@
 """Put recorded and current trials on one scale, so that a cold cache, a new price list or a new judge
 cannot look like a regression."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, Self
 
 from canaryone.config.lanes import Lane
@@ -51,18 +51,20 @@ class LaneScale:
                 cell: old.outcomes(self._cost, self.weighted) for cell, old in self._recorded.items()
             }
         for cell, outcomes in self.current.items():
-            cases = self._recorded[cell].cases
+            old = self._recorded[cell]
             for trial in runs[cell][len(outcomes) :]:
-                outcomes.append(outcome(trial, self._cost, self.weighted, trial.case_marks(cases)))
+                cost = self._part_of_cost(old.share_of_cost(trial.cases_run, len(trial.calls)))
+                outcomes.append(outcome(trial, cost, self.weighted, trial.case_marks(old.cases)))
 
     def compare_recordings(self, now: Mapping[Cell, Recording]) -> None:
         """Take a later recording in place of a run's trials."""
         self._now.add(trial for cell in self._recorded for trial in now[cell].trials)
         self.basis = self._choose()
-        self.baseline, self.current = (
-            {cell: side[cell].outcomes(self._cost, self.weighted) for cell in self._recorded}
-            for side in (self._recorded, now)
-        )
+        self.baseline, self.current = {}, {}
+        for cell, old in self._recorded.items():
+            share = old.share_of_cost(len(now[cell].cases_that_ran()), now[cell].calls)
+            self.baseline[cell] = old.outcomes(self._cost, self.weighted)
+            self.current[cell] = now[cell].outcomes(self._part_of_cost(share), self.weighted)
 
     @property
     def cost_unknown(self) -> bool:
@@ -82,6 +84,9 @@ class LaneScale:
                 return "tokens"
         known = self._before.priced and (self._now.priced or not self._now.trials)
         return "recorded" if known and (self._before.usd or self._now.usd) else "tokens"
+
+    def _part_of_cost(self, share: float) -> Callable[[Spend], float | None]:
+        return lambda spend: (cost := self._cost(spend)) and cost * share
 
     def _cost(self, spend: Spend) -> float | None:
         if self.basis == "recorded":

@@ -56,6 +56,12 @@ class Call(Record):
     """What the proxy dropped from the request or changed in it."""
 
     @property
+    def lasting_refusal(self) -> str | None:
+        """Its kind, if each trial meets it alike: an unknown model, a wrong key or a path not served."""
+        lasting = self.fault == "model" or (self.fault == "proxy" and self.status in (401, 501))
+        return " ".join(filter(None, (str(self.status), self.path, self.asked_model))) if lasting else None
+
+    @property
     def usage(self) -> Usage:
         cached = self.cache_read_tokens, self.cache_write_tokens, self.cache_write_1h_tokens
         return Usage(self.input_tokens, *cached, self.output_tokens, self.reasoning_tokens)

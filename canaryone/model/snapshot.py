@@ -137,6 +137,14 @@ class Recording(Record):
     trials: Annotated[list[RecordedTrial], Field(min_length=1)]
     cases: dict[str, Annotated[str, Field(pattern=r"^[PFS-]+$")]] = {}
     """For each case, a letter a trial: passed, failed, skipped, or `-` if it did not run."""
+    calls: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """A trial's mean number, where there are cases."""
+
+    def share_of_cost(self, cases: float, calls: float | None) -> float:
+        """How much of a later trial's cost is for these cases. Added ones are taken to cost the same."""
+        if not (self.calls and calls and cases):
+            return 1.0
+        return min(1.0, max(len(self.cases_that_ran()) / cases, self.calls / calls))
 
     def case_marks(self, index: int) -> dict[str, str]:
         return {name: marks[index : index + 1] or NOT_RUN for name, marks in self.cases.items()}
@@ -155,10 +163,17 @@ class RecordedCell(Recording):
     unexplained_errors: int = 0
     missing: list[str] | None = None
     """Programs and modules that were already missing. None if they were not looked for."""
+    refusals: list[str] = []
+    """The kinds of call that were already refused, as in a test of error handling."""
     mcp_servers: list[str] = []
     """Those that started in every trial."""
     anchor: Recording | None = None
     """The results that were last accepted, if these are not they."""
+
+    @property
+    def knows_causes(self) -> bool:
+        """The first release recorded neither what was missing nor what was refused."""
+        return self.missing is not None
 
 
 class Versioned(Record):

@@ -61,6 +61,8 @@ class CaseResult(Record):
     name: str
     status: Literal["pass", "fail", "skipped"]
     reason: str = ""
+    blocking: bool = False
+    """It may have kept other tests from running, as a file that does not load does."""
 
 
 class Trial(Record):
@@ -86,6 +88,8 @@ class Trial(Record):
     """Of an error: why it is a failure instead, if its cell turns out to reach the proxy."""
     missing: list[str] = []
     """Programs and modules that its commands looked for in vain."""
+    refusals: list[str] = []
+    """The kinds of call that were refused, where the trial counts all the same."""
     mcp_servers: list[str] = []
     """Those that its agent started."""
     tampered: list[str] = []
@@ -95,6 +99,8 @@ class Trial(Record):
     unjudged: str | None = None
     """Why the judge gave no score."""
     judge_calls: list[Call] = []
+    verifier_calls: int = 0
+    """So many of `judge_calls`, from the first, are the verifiers' and not the judge's."""
 
     @property
     def id(self) -> str:
@@ -108,12 +114,16 @@ class Trial(Record):
     def judge(self) -> float | None:
         return self.score.total if self.score else None
 
+    @property
+    def cases_run(self) -> int:
+        return sum(case.status != "skipped" for case in self.cases)
+
     def case_marks(self, recorded: Collection[str]) -> dict[str, str]:
         """How each recorded case went, as the snapshot spells it."""
         marks = {case.name: _MARKS[case.status] for case in self.cases}
         # After a crash or a file that does not load, the cases are not gone but broken.
-        broken = self.status != "pass" and (
-            not marks or any(mark == FAILED and name not in recorded for name, mark in marks.items())
+        broken = (self.status != "pass" and not marks) or any(
+            case.blocking and case.name not in recorded for case in self.cases
         )
         return {name: marks.get(name, FAILED if broken else NOT_RUN) for name in recorded}
 

@@ -34,6 +34,7 @@ def anchor_of(cell: RecordedCell) -> Recording:
         fingerprint=Fingerprint(**cell.fingerprint.model_dump(include={"route", "model", "judge"})),
         trials=[RecordedTrial(**trial.model_dump(include=kept)) for trial in cell.trials],
         cases=cell.cases,
+        calls=cell.calls,
     )
 
 

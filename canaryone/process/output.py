@@ -12,6 +12,8 @@ _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _EXCEPTION = re.compile(
     r"^(?:E +| {0,4})((?:[\w.]*(?:Error|Exception)(?: \[\w+\])?|panic): \S.*)", re.MULTILINE
 )
+# The last frame of a Python traceback, with its line of source, and the exception's first line.
+_RAISED = re.compile(r'^  File ".*\n(?:    (.*)\n(?:    .*\n)*)?([\w.]+(?:: .*)?)$', re.MULTILINE)
 _ASSERTION = re.compile(r"^E +(assert .*)", re.MULTILINE)
 
 
@@ -74,5 +76,9 @@ def was_cut(output: str) -> bool:
 def error_line(output: str) -> str:
     """The line that best says why a program failed: its exception or assertion, else its last."""
     plain = _ESCAPE.sub("", output[-_SEARCHED:])
+    if (raised := _RAISED.findall(plain)) and plain.rfind("\nE ") < plain.rfind("Traceback ("):
+        source, exception = raised[-1]
+        # A bare `assert` says nothing but its own line.
+        return str(exception if ": " in exception or not source else f"{exception} in `{source}`").strip()
     found = _EXCEPTION.findall(plain) or _ASSERTION.findall(plain) or plain.strip().splitlines() or [""]
     return str(found[-1]).strip()

@@ -66,9 +66,10 @@ class SummaryBuilder:
             for case in trial.cases:
                 results.setdefault(case.name, []).append(case)
             ran = {case.name for case in trial.cases}
+            why = next((case.reason for case in trial.cases if case.blocking), trial.reason or "")
             for name, mark in trial.case_marks(gated).items():
                 if mark == FAILED and name not in ran:
-                    results[name].append(CaseResult(name=name, status="fail", reason=trial.reason or ""))
+                    results[name].append(CaseResult(name=name, status="fail", reason=why))
         cases = [_case_summary(name, its, gated.get(name), bool(comparison)) for name, its in results.items()]
         return sorted(cases, key=lambda case: _WORST_FIRST.index(case.verdict))
 

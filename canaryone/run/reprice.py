@@ -30,7 +30,11 @@ def reprice(suite: Suite, run: RunFolder) -> None:
             if repriced.calls != trial.calls:
                 repriced.spend = metered_spend(repriced.calls, prices.price_list(lane, suite.folder))
         if judge_repricer:
-            repriced.judge_calls = list(map(judge_repricer, trial.judge_calls))
+            verifying, judging = (
+                trial.judge_calls[: trial.verifier_calls],
+                trial.judge_calls[trial.verifier_calls :],
+            )
+            repriced.judge_calls = [*verifying, *map(judge_repricer, judging)]
         if repriced != trial:
             run.append(repriced)
             changed.append(repriced)

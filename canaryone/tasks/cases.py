@@ -4,6 +4,7 @@ import hashlib
 import re
 import stat
 from collections import Counter
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -12,6 +13,7 @@ from canaryone import disk, words
 from canaryone.config.keys import Masker
 from canaryone.model.trial import CaseResult
 from canaryone.process.environment import Environment
+from canaryone.process.output import error_line
 
 JUNIT_VARIABLE = "CANARYONE_JUNIT_FILE"
 PYTEST_VARIABLE = "CANARYONE_PYTEST_FILE"
@@ -22,6 +24,8 @@ _LONGEST_REASON = 2000
 # Test runners copy colour codes and other control characters into their reports, where XML forbids them.
 _NOT_XML = re.compile(rb"(?:\x1b|#x1B|&#27;|&#x1[bB];)\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _XFAIL = "pytest.xfail"
+# A random UUID, and an object's address.
+_NEW_EACH_TIME = r"[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[\da-f]{4}-[\da-f]{12}|(?<= at )0x[\da-f]+"
 
 
 class UnreadableReport(Exception):
@@ -35,17 +39,23 @@ def report_variables(environment: Environment) -> dict[str, str]:
     }
 
 
-def read_cases(environment: Environment, masker: Masker) -> list[CaseResult]:
+def read_cases(environment: Environment, masker: Masker, printed: str) -> list[CaseResult]:
     """Blocks. Raises UnreadableReport."""
     files = report_variables(environment)
     from_pytest = [
         CaseResult.model_validate_json(line) for line in _read(files[PYTEST_VARIABLE]).splitlines()
     ]
     found = [*from_pytest, *parse_junit(_read(files[JUNIT_VARIABLE]), skip_pytest=bool(from_pytest))]
+    if any(environment.scratch.glob(f"{Path(files[PYTEST_VARIABLE]).name}.*.running")):
+        reason = f"it did not finish: {error_line(printed)}"
+        found.append(CaseResult(name="pytest", status="fail", reason=reason, blocking=True))
+    today = "|".join(day.isoformat() for day in (date.today(), datetime.now(UTC).date()))
+    varying = re.compile(rf"{_NEW_EACH_TIME}|(?:{today})(?:[T ][\d:.]+)?")
     seen: Counter[str] = Counter()
     for case in found:
         # Each trial may have another worktree, and a name must be the same in all.
         name = masker.text(case.name.replace(f"{environment.cwd}/", "").replace(f"{environment.root}/", ""))
+        name = varying.sub("*", name)
         if len(name) > _LONGEST_NAME:
             name = f"{name[: _LONGEST_NAME - 10]}…{hashlib.sha256(name.encode()).hexdigest()[:8]}"
         seen[name] += 1
@@ -91,8 +101,9 @@ def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> CaseRe
     name = " > ".join(filter(None, dict.fromkeys((*suites, group, element.get("name", "")))))
     for problem in (*element.findall("failure"), *element.findall("error")):
         reason = problem.get("message") or problem.text or "it failed"
-        held = reason.startswith("[XPASS(strict)]")
-        return CaseResult(name=name, status="pass" if held else "fail", reason="" if held else reason)
+        if reason.startswith("[XPASS(strict)]"):
+            return CaseResult(name=name, status="pass")
+        return CaseResult(name=name, status="fail", reason=reason, blocking=problem.tag == "error")
     if (skipped := element.find("skipped")) is None:
         return CaseResult(name=name, status="pass")
     status: Literal["fail", "skipped"] = "fail" if skipped.get("type") == _XFAIL else "skipped"

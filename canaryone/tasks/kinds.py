@@ -124,9 +124,9 @@ async def _run_command(context: TrialContext) -> Output:
     require_started(context.task.text, ended, None)
     output = Output(ended.stdout.decode(errors="replace"), _printed(ended), timed_out=ended.timed_out)
     try:
-        output.cases = (
-            [] if ended.timed_out else await asyncio.to_thread(read_cases, environment, context.masker)
-        )
+        if not ended.timed_out:
+            printed = output.printed.decode(errors="replace")
+            output.cases = await asyncio.to_thread(read_cases, environment, context.masker, printed)
     except UnreadableReport as problem:
         output.notes.append(f"Its tests were not checked one by one: {problem}.")
     if ended.returncode != 0:

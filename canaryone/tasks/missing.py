@@ -7,7 +7,7 @@ the first would be a false regression, and leaving out the second would raise th
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from canaryone.errors import SetupFailed
@@ -29,14 +29,17 @@ _NO_PROGRAM = re.compile(
     | \bfailed\ to\ run\ command\ ['‘]({_NAME})['’]
     | \bFailed\ to\ spawn:\ `({_NAME})`
     | \bspawn(?:Sync)?\ ({_NAME})\ ENOENT
+    | \bCommand\ '(?:\[')?({_NAME})[^\n]*\ returned\ non-zero\ exit\ status\ 127\b
     | \bchild_exception_type\(errno_num[^\n]*\n[^\n]*No\ such\ file\ or\ directory:\ '({_NAME})'
     """,
     re.VERBOSE,
 )
 _NO_MODULE = re.compile(
-    r"""(?:No module named|Cannot find (?:module|package)|Failed to (?:load url|resolve import)) """
+    r"""(?:No module named|Cannot find (?:module|package)|Failed to (?:load url|resolve import)"""
+    r"""|Could not import(?= [^\n]*pip install)) """
     r"""['"]?((?:@[\w.-]+/)?\w[\w.-]*(?<!\.))"""
 )
+_RAISED = re.compile(r"^(?:E +)?(?:ModuleNotFound|Import)?Error\b.*", re.MULTILINE)
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"$`\\]|\\.|\$(?!\())*"|<<.*""", re.DOTALL)
 _STARTED = re.compile(rf"(?:^|[|;\n`]|&&|\$\()[ \t]*(?:! +)?(?:\w+=\S* +)*({_NAME})(?=[\s|;&)`]|$)")
 # After one of these, the text of a command no longer shows which programs it needs.
@@ -80,8 +83,15 @@ def require_started(command: str, ended: ProcessResult, agents_part: str | None)
         )
 
 
-def absent_from(command: str, output: str, variables: Mapping[str, str]) -> list[Absent]:
-    """What a command said that it could not find, and what it starts that is not on the PATH."""
+def absent_from(
+    command: str, output: str, errors: Sequence[str], variables: Mapping[str, str]
+) -> list[Absent]:
+    """What a command said that it could not find, and what it starts that is not on the PATH.
+
+    Apps often mention an optional module and go on, so one counts only in `errors` or in a traceback.
+    """
+    command = command.replace("\\\n", " ")
+    modules = _NO_MODULE.findall("\n".join([*errors, *_RAISED.findall(output)]))
     if _COUNTS_AGAINST_THE_AGENT.search(command):
         return []
     programs = [next(filter(None, names)) for names in _NO_PROGRAM.findall(output)]
@@ -95,7 +105,7 @@ def absent_from(command: str, output: str, variables: Mapping[str, str]) -> list
             for name in dict.fromkeys(programs)
             if not shutil.which(name, path=path)
         ),
-        *(Absent(name, "module", False) for name in dict.fromkeys(_NO_MODULE.findall(output))),
+        *(Absent(name, "module", False) for name in dict.fromkeys(modules)),
     ]
 
 

@@ -1,5 +1,6 @@
 """The checks that decide whether a trial passed: how each is written in the config, and what it does."""
 
+import unicodedata
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from canaryone import disk, words
 from canaryone.config.fields import AnyText, Command, FilledText, Pattern
 from canaryone.config.keys import Masker
 from canaryone.model.base import Section
-from canaryone.model.trial import CheckResult
+from canaryone.model.trial import CaseResult, CheckResult
 from canaryone.process.cancellation import in_thread_uncancelled
 from canaryone.process.environment import Environment
 from canaryone.process.output import error_line, excerpt, how_it_ended, was_cut
@@ -55,7 +56,7 @@ class Verifier:
 async def _run(command: str, context: VerifierContext) -> tuple[bool, str]:
     task, output, environment, masker = context.task, context.output, context.environment, context.masker
     assert environment
-    answer = without_reasoning(output.answer)
+    answer = unicodedata.normalize("NFC", without_reasoning(output.answer))
     answer_file = await in_thread_uncancelled(_write_answer, environment.scratch, answer)
     environment = environment.with_variables(
         {**environment.variables, "CANARYONE_ANSWER_FILE": str(answer_file)}
@@ -183,3 +184,15 @@ async def verify(context: VerifierContext) -> list[CheckResult]:
             CheckResult(kind=entry.kind, argument=argument, passed=passed, output=context.masker.text(said))
         )
     return results
+
+
+def as_cases(checks: Iterable[CheckResult]) -> list[CaseResult]:
+    """Beside a test that always fails, the trial's own result would hide a check that broke."""
+    return [
+        CaseResult(
+            name=f"check {number} ({check.kind})",
+            status="pass" if check.passed else "fail",
+            reason=check_failure([check]) or "",
+        )
+        for number, check in enumerate(checks, 1)
+    ]

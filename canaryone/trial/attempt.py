@@ -20,8 +20,14 @@ from canaryone.proxy.server import Access
 from canaryone.tasks.kinds import KINDS, Output, TrialContext
 from canaryone.tasks.missing import Absent, MissingProgram
 from canaryone.tasks.task import Task
-from canaryone.tasks.verifiers import VerifierContext, check_failure, verify
-from canaryone.trial.causes import absent_here, outage_among, require_present
+from canaryone.tasks.verifiers import VerifierContext, as_cases, check_failure, verify
+from canaryone.trial.absent import absent_here, require_present
+from canaryone.trial.failed_calls import (
+    new_refusal_among,
+    outage_among,
+    refusal_kinds,
+    without_usual_refusals,
+)
 from canaryone.trial.native_cost import charged
 from canaryone.trial.resources import RunResources
 from canaryone.trial.services import running
@@ -52,6 +58,7 @@ class Attempt:
         self.output = Output()
         self.absent: list[Absent] = []
         self.outage: Call | None = None
+        self.new_refusal: Call | None = None
         self.tampered: list[str] = []
         self.checks: list[CheckResult] = []
         self.verified = False
@@ -82,9 +89,16 @@ class Attempt:
             return self._record(end, set_up=False)
 
     def result(self) -> tuple[Trial, Halt | None]:
-        lost = self.output.lost_servers(self.plan.recorded(self.cell))
-        reaches_proxy = self.cell in self.resources.reach_proxy
-        known = Circumstances(self.lane.native, self.task.timeout, reaches_proxy, self.outage, lost)
+        recorded = self.plan.recorded(self.cell)
+        known = Circumstances(
+            self.lane.native,
+            self.task.timeout,
+            reaches_proxy=self.cell in self.resources.reach_proxy,
+            asked_a_model=bool(recorded and recorded.fingerprint.asked_models),
+            outage=self.outage,
+            new_refusal=self.new_refusal,
+            lost_servers=self.output.lost_servers(recorded),
+        )
         return self._record(ending(self.output, self.checks, self.meter, known))
 
     async def _in_worktree(self, slot: Slot) -> None:
@@ -141,19 +155,21 @@ class Attempt:
     async def _find_causes(self, slot: Slot) -> None:
         output, exchanges = self.output, partial(self.resources.traffic.exchanges, self.id)
         retries = exchanges if self.task.agent and not output.timed_out else None
-        self.outage = await outage_among(self.meter.calls, retries) or await outage_among(
-            self.grader_meter.calls, None
-        )
+        recorded, failed = self.plan.recorded(self.cell), bool(output.failure or check_failure(self.checks))
+        calls = without_usual_refusals(self.meter.calls, recorded, failed)
+        self.outage = await outage_among(calls, retries) or await outage_among(self.grader_meter.calls, None)
+        if not self.task.agent:
+            self.new_refusal = await new_refusal_among(calls, recorded, exchanges)
         if not (self.outage or self.meter.refused):
             self.absent = await absent_here(
                 self.plan, self.cell, output, self.checks, slot.variables, exchanges
             )
-            failed = bool(output.failure or check_failure(self.checks))
             require_present(self.absent, self.plan, self.cell, output, failed)
 
     async def _verify(self, environment: Environment | None) -> None:
-        if not (self.output.failure or self.output.timed_out or self.meter.refused):
-            self.checks = await verify(VerifierContext(self.task, self.output, environment, self.masker))
+        output = self.output
+        if (output.cases or not output.failure) and not (output.timed_out or self.meter.refused):
+            self.checks = await verify(VerifierContext(self.task, output, environment, self.masker))
 
     def _require_space(self) -> None:
         output, home = self.output, self.resources.worktrees.home
@@ -177,8 +193,10 @@ class Attempt:
             spend=self._settle_spend(),
             calls=self.meter.calls,
             judge_calls=self.grader_meter.calls,
+            verifier_calls=len(self.grader_meter.calls),
+            refusals=refusal_kinds(self.meter.calls),
             checks=self.checks,
-            cases=self.output.cases,
+            cases=self.output.cases and [*self.output.cases, *as_cases(self.checks)],
             unexplained=end.unexplained,
             failure_before_call=end.failure_before_call
             and one_line(self.masker.text(end.failure_before_call)),

@@ -13,6 +13,7 @@ from canaryone.tasks.kinds import Output
 from canaryone.tasks.verifiers import check_failure
 
 _REASON_START, _REASON_END = 160, 240
+_LEAST_MEDIA_TOKENS = 50
 _SURELY_NOT_THE_APPS = ("provider", "host", "key", "credit", "budget")
 
 
@@ -33,6 +34,10 @@ class Circumstances:
     timeout: float
     reaches_proxy: bool
     """Another trial of its cell has called the model, now or when it was recorded."""
+    asked_a_model: bool = False
+    """When recorded, it made more than embeddings and other such calls."""
+    new_refusal: Call | None = None
+    """A request that earned a refusal, which the app may have swallowed."""
     outage: Call | None = None
     """A call that failed through no fault of its request, and was not made good."""
     lost_servers: Sequence[str] = ()
@@ -56,9 +61,13 @@ def ending(output: Output, checks: Sequence[CheckResult], meter: Meter, known: C
     if output.timed_out and meter.silent_s > known.timeout / 2:
         reason = f"the provider was silent for {meter.silent_s:.0f} of the {known.timeout:g} s allowed"
         return Ending("error", reason, unexplained=True)
-    if failure is None and (known.native or any(map(_answered, meter.calls))):
+    asking = [call for call in meter.calls if call.protocol]
+    if not known.native and not any(map(_answered, asking if asking or known.asked_a_model else meter.calls)):
+        failure = failure or "the model never answered"
+    if known.new_refusal:
+        failure = failure or "the app went on without an answer"
+    if failure is None:
         return Ending("pass")
-    failure = failure or "the model never answered"
     refused = next(
         (call.error for call in meter.calls if call.fault == "request" and call.error != failure), None
     )
@@ -86,14 +95,20 @@ def _hung_up(call: Call) -> bool:
 
 
 def _answered(call: Call) -> bool:
-    """A client may stop reading once it has the text that it needs."""
-    return call.error is None or call.ttft_ms is not None or call.tool_calls > 0
+    # A client may stop reading once it has the text that it needs.
+    if call.ttft_ms is not None or call.tool_calls > 0:
+        return True
+    # An image or a sound is no text either, but takes many tokens.
+    shown = (call.output_tokens or 0) - (call.reasoning_tokens or 0)
+    empty = call.stop == "length" or (call.stop == "complete" and shown < _LEAST_MEDIA_TOKENS)
+    return call.error is None and not (call.protocol and empty)
 
 
 def _without_call(output: Output, failure: str | None, known: Circumstances) -> Ending:
     said = output.agent.error or error_line(output.printed.decode(errors="replace"))
-    if failure and not output.timed_out:
-        crash = output.failure or (f"it ended before its first call: {said}" if said else failure)
+    blocked = next((f"{case.name}: {case.reason}" for case in output.cases if case.blocking), None)
+    if (failure or blocked) and not output.timed_out:
+        crash = output.failure or blocked or (f"it ended before its first call: {said}" if said else failure)
         if known.reaches_proxy:
             return Ending("fail", crash)
     else:

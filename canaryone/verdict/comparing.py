@@ -121,6 +121,27 @@ def skipped_cases(found: Sequence[Comparison], counted: CountedTrials) -> Iterat
         )
 
 
+def unreported_cases(plan: Plan, counted: CountedTrials) -> Iterator[str]:
+    """A test runner that ends early and without an error has checked nothing."""
+    for cell in plan.cells:
+        silent = [trial for trial in counted.runs[cell] if trial.status == "pass" and not trial.cases]
+        if 2 * len(silent) > len(counted.runs[cell]) and plan.baseline.cells[cell].cases_that_ran():
+            yield (
+                f"Task {cell_list([cell])} reported its tests when it was recorded, but none now. "
+                "Check that they run to the end, or record again."
+            )
+
+
+def added_cases(plan: Plan, counted: CountedTrials) -> Iterator[str]:
+    for cell in plan.cells:
+        old = plan.baseline.cells[cell]
+        if any(old.share_of_cost(trial.cases_run, len(trial.calls)) < 1 for trial in counted.runs[cell]):
+            yield (
+                f"Task {cell_list([cell])} runs more tests than when it was recorded, so its cost is "
+                "compared per test. Record again to guard the new ones."
+            )
+
+
 def hidden_failures(decisions: Decisions, counted: CountedTrials) -> Iterator[str]:
     """Where the gate would fail if unexplained errors and skips were failures."""
     if not (doubts := decisions.with_doubts):

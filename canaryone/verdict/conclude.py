@@ -54,11 +54,13 @@ def conclude_test(
     doubts = [
         *comparing.hidden_failures(decisions, counted),
         *comparing.skipped_cases(found, counted),
+        *comparing.unreported_cases(plan, counted),
         *comparing.untested_models(plan, counted.runs),
         *_dead_judge(plan, counted, judged),
     ]
     conclusion = _conclusion(plan, state, now, unfinished, [] if state.interrupted else doubts)
     conclusion.comparisons, conclusion.changes = found, comparing.changes(plan, counted)
+    conclusion.notes += comparing.added_cases(plan, counted)
     gone = comparing.cases_with(found, "gone")
     guarded = [cell for cell in gone if plan.baseline.commit and cell not in plan.baseline.new]
     for cell, names in gone.items():
@@ -81,8 +83,10 @@ def conclude_fixed(
 ) -> tuple[Conclusion, dict[Cell, RecordedCell]]:
     """Of `record` or `run`. Also gives the cells that belong in the snapshot."""
     unfinished = counted.unfinished(share.places)
+    refused = {} if state.interrupted else _refused_throughout(counted)
+    unfinished += [cell for cell in refused if cell not in unfinished]
     if not plan.writes_snapshots or state.interrupted:
-        return _conclusion(plan, state, now, unfinished), {}
+        return _conclusion(plan, state, now, unfinished, list(refused.values())), {}
     unjudged = [cell for cell in plan.cells if _dead_judge(plan, counted, [cell])]
     # In place of a judged cell, it would turn the check on quality off for every later `test`.
     held_back = [cell for cell in unjudged if _was_judged(plan, cell) or state.judge_ran_out_of_budget]
@@ -91,7 +95,8 @@ def conclude_fixed(
     without_scores = [cell for cell in unjudged if cell in cells]
     for cell in without_scores:
         cells[cell].fingerprint.judge = None
-    conclusion = _conclusion(plan, state, now, list(left_out), _dead_judge(plan, counted, held_back))
+    doubts = [*refused.values(), *_dead_judge(plan, counted, held_back)]
+    conclusion = _conclusion(plan, state, now, list(left_out), doubts)
     conclusion.notes += _recording_notes(plan, cells, without_scores, left_out)
     return conclusion, cells
 
@@ -113,6 +118,18 @@ def _conclusion(
     )
 
 
+def _refused_throughout(counted: CountedTrials) -> dict[Cell, str]:
+    """A test may provoke a refusal on purpose. But if it never passes, the refusal is the likely cause."""
+    problems = {}
+    for cell, trials in counted.runs.items():
+        refusal = next((call for trial in trials for call in trial.calls if call.lasting_refusal), None)
+        if refusal and all(trial.status != "pass" for trial in trials):
+            problems[cell] = (
+                f"No trial of {cell_list([cell])} passed, and a call was refused: {refusal.error}"
+            )
+    return problems
+
+
 def _recorded(plan: Plan, cell: Cell, counted: CountedTrials, now: float) -> RecordedCell:
     trials = counted.runs[cell]
     reported = [trial for trial in trials if trial.cases]
@@ -127,6 +144,8 @@ def _recorded(plan: Plan, cell: Cell, counted: CountedTrials, now: float) -> Rec
         judge_usd=round(fmean(judging), 9) if judging else None,
         trials=[trial.recorded() for trial in trials],
         cases={name: "".join(each[name] for each in marks) for name in names},
+        calls=round(fmean(len(trial.calls) for trial in trials), 2) if names else None,
+        refusals=sorted({kind for trial in trials for kind in trial.refusals}),
         unexplained_errors=sum(counted.unexplained[cell, trial.index] for trial in trials),
         missing=sorted({name for trial in trials for name in trial.missing})
         if plan.tasks[cell.task].needs_worktree

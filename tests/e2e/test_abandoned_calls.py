@@ -80,7 +80,11 @@ def native(project, tmp_path, finishing, timeout="1s"):
     """
     project.write(tmp_path / "bin/claude", script, executable=True)
     task = {"name": "t", "prompt": "Fix.", "agent": "claude-code", "verify": [{"contains": "Done"}]}
-    project.write("canaryone.yaml", {"jobs": 1, "budget": 0.6, "tasks": [task | {"timeout": timeout}]})
+    workspace = {"allow": {"write": str(tmp_path / "starts")}}
+    project.write(
+        "canaryone.yaml",
+        {"jobs": 1, "budget": 0.6, "workspace": workspace, "tasks": [task | {"timeout": timeout}]},
+    )
     (tmp_path / "starts").touch()
     return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
 

@@ -72,6 +72,15 @@ def test_a_verifier_asks_the_model_that_it_names_and_the_app_is_not_charged(proj
     assert [call.json["model"] for call in provider.calls] == ["scripted", "grader-model"]
 
 
+def test_repricing_leaves_a_verifiers_call_at_its_own_price(project, provider):
+    judge = {"base_url": provider.base_url, "model": "judge", "price": {"input": 1, "output": 1}}
+    app.build(project, provider, app.asks("t", verify=[{"run": "python -S client.py grade"}]), judge=judge)
+    verdict = says('{"grounding": 20, "verification": 20, "reason": "fine"}')
+    provider.default = verdict
+    spent = app.once(project)["spend"]
+    assert project.canaryone("report", "--reprice", "--json").json["spend"] == spent
+
+
 def test_small_falls_add_up_against_the_anchor(project, provider):
     app.build(project, provider, app.asks(*NAMES))
     app.record(project, runs=10)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from support import app, shop
 from support.isolation import isolated
-from support.provider import ScriptedProvider, error
+from support.provider import ScriptedProvider, error, says
 from support.shared import ROOT
 
 from canaryone.onboard.scan.findings import scan
@@ -94,11 +94,74 @@ def test_a_command_that_still_succeeds_hides_no_failed_case(project, provider, m
     assert app.cases(app.gate(project, expect=1))["test_a.py::test_reply"]["verdict"] == "fail"
 
 
-def test_a_file_that_no_longer_loads_fails_with_the_exception(project, provider):
+@pytest.mark.parametrize(
+    ("name", "code", "said"),
+    [
+        ("test_a.py", "{}['tone']", "KeyError: 'tone'"),
+        ("conftest.py", "{}['tone']", "KeyError: 'tone'"),
+        ("conftest.py", "import pytest\ndef pytest_runtest_setup(): pytest.exit('agent down')", "agent down"),
+    ],
+)
+def test_tests_that_a_crash_kept_from_running_have_failed_and_not_gone(project, provider, name, code, said):
+    stock(project, provider, REPLIES, f"python -S client.py q; {app.PYTEST} || true")
+    app.record(project)
+    project.write(name, code)
+    assert said in project.canaryone("test", expect=1).output
+
+
+def test_a_runner_that_ends_early_without_an_error_withholds_the_verdict(project, provider):
+    write = 'echo \'<testcase name="a"/>\' > "$CANARYONE_JUNIT_FILE"'
+    app.build(project, provider, [{"name": "t", "run": "sh run.sh"}], {"run.sh": f"{shop.CALL}\n{write}"})
+    app.record(project)
+    project.write("run.sh", shop.CALL)
+    assert "but none now" in project.canaryone("test", expect=4).output
+
+
+def test_renaming_adding_and_mending_tests_is_no_regression(project, provider):
+    known = "\n@pytest.mark.xfail(strict=True)\ndef test_known(): assert chat('known') == 'ok'"
+    stock(project, provider, REPLIES + known)
+    provider.default = app.answering(known="no")
+    app.record(project)
+    project.git("mv", "test_a.py", "test_b.py")
+    assert "no longer runs" in project.canaryone("test").output
+    project.git("mv", "test_b.py", "test_a.py")
+    provider.default = app.answering()
+    project.write("test_a.py", app.pytest_file(REPLIES.replace("4", "12") + known))
+    result = app.gate(project, "--runs", 4)
+    assert shop.verdicts(result) == {"t": "pass"}
+    assert any("compared per test" in note for note in result["notes"])
+
+
+def test_added_tests_that_call_no_model_hide_no_rise_in_cost(project, provider):
     stock(project, provider, REPLIES)
     app.record(project)
-    project.write("test_a.py", app.pytest_file(f"{{}}['tone']\n{REPLIES}"))
-    assert "KeyError: 'tone'" in project.canaryone("test", expect=1).output
+    units = "\n@pytest.mark.parametrize('n', range(40))\ndef test_unit(n): pass"
+    project.write("test_a.py", app.pytest_file(REPLIES + units))
+    provider.default = says("ok", input=40)
+    assert "cost" in app.gate(project, expect=1)["headline"]
+
+
+def test_subtests_verifiers_and_random_ids_are_guarded_beside_a_known_failure(project, provider):
+    code = """
+import uuid
+def test_all(subtests):
+    for n in range(2):
+        with subtests.test(n=n): assert chat(f'q{n}') == 'ok'
+@pytest.mark.parametrize('order', [str(uuid.uuid4())])
+def test_order(order): assert chat('order') == 'ok'
+def test_saves(): open('saved', 'w').write(chat('save'))
+"""
+    task = {"name": "t", "run": app.PYTEST, "verify": [{"run": "grep -qx ok saved"}]}
+    app.build(project, provider, [task], {"test_a.py": app.pytest_file(code)})
+    provider.default = app.answering(q0="no")
+    app.record(project, runs=6)
+    provider.default = app.answering(q0="no", q1="no", order="no", save="no")
+    found = app.cases(app.gate(project, "--runs", 6, expect=1))
+    assert {name for name, case in found.items() if case["verdict"] == "fail"} == {
+        "test_a.py::test_all (n=1)",
+        "test_a.py::test_order[*]",
+        "check 1 (run)",
+    }
 
 
 def test_a_newly_skipped_test_withholds_the_verdict(project, provider):

@@ -60,6 +60,45 @@ def test_a_trial_in_which_the_model_never_answered_is_no_pass(project, provider)
     assert "The prompt is too long" in trial["reason"]
 
 
+@pytest.mark.parametrize("reply", [error(400, "Bad tool schema."), says("")])
+def test_an_embedding_is_no_answer_and_nor_is_an_empty_reply(project, provider, reply):
+    provider.pages["/v1/embeddings"] = {"data": [], "usage": {"prompt_tokens": 5}}
+    embed = """
+import os, urllib.request as r
+key = {'Authorization': 'Bearer ' + os.environ['OPENAI_API_KEY']}
+r.urlopen(r.Request(os.environ['OPENAI_BASE_URL'] + '/embeddings', b'{"model": "e", "input": "x"}', key))
+"""
+    app.script(project, provider, f"{embed}try: chat('q')\nexcept KeyError: pass")
+    provider.default = app.answering(q=reply)
+    assert "the model never answered" in app.once(project)["trials"][0]["reason"]
+
+
+def test_a_refusal_that_the_app_swallows_fails_only_if_it_is_new(project, provider):
+    app.script(project, provider, "chat('a')\ntry: chat('b')\nexcept KeyError: pass")
+    app.record(project)
+    provider.default = app.answering(b=error(400, "Bad tool schema."))
+    assert "Bad tool schema" in project.canaryone("test", expect=1).output
+    app.record(project)
+    assert statuses(app.gate(project)) == {"pass"}
+
+
+def test_a_model_that_was_always_refused_voids_no_trial(project, provider):
+    def answer(text):
+        unknown = error(404, "The model `big` does not exist", code="model_not_found")
+        return lambda seen: unknown if seen.json["model"] == "big" else says(text)
+
+    app.script(project, provider, "try: chat('q', model='big')\nexcept KeyError: assert chat('q') == 'ok'")
+    app.configure(project, provider, [{"name": "t", "run": "python -S app.py"}], lane={"model": None})
+    provider.default = answer("no")
+    assert "does not exist" in project.canaryone("record", "--no-preflight", expect=4).output
+    assert not (project.root / "snapshots").exists()
+    provider.default = answer("ok")
+    app.record(project)
+    assert statuses(app.gate(project)) == {"pass"}
+    provider.default = answer("no")
+    assert statuses(app.gate(project, expect=1)) == {"fail"}
+
+
 @pytest.mark.parametrize(
     "check",
     [
@@ -67,6 +106,7 @@ def test_a_trial_in_which_the_model_never_answered_is_no_pass(project, provider)
         'test "$(grader)" = ok',
         "grader 2>/dev/null | grep -q ok",
         "sh check.sh",
+        "python -S -c \"import subprocess as s; s.run('grader', shell=1, check=1, capture_output=1)\"",
         "python -S -c \"import subprocess; subprocess.run(['grader'])\"",
     ],
 )
@@ -90,16 +130,22 @@ def test_a_module_that_is_not_installed_is_exit_4_and_one_that_the_change_lost_f
     (project.root / "helpers.py").unlink()
     assert "No module named 'helpers'" in project.canaryone("test", expect=1).output
     project.git("checkout", "helpers.py")
+    project.write("app.py", "import helpres")
+    assert "No module named 'helpres'" in project.canaryone("test", expect=1).output
+    project.git("checkout", "app.py")
     (project.root / "vendor/tone.py").rename(project.root / "vendor/other.py")
     assert "the module `tone` is missing" in project.canaryone("test", expect=4).output
 
 
-def test_an_optional_module_that_was_missing_when_recorded_excuses_no_failure(project, provider):
-    code = "try: import speedups\nexcept ImportError as error: print(error)\nassert chat('q') == 'ok'"
-    app.script(project, provider, code)
+def test_an_optional_module_that_is_missing_excuses_no_failure(project, provider):
+    code = "assert chat('q') == 'ok'"
+    app.script(project, provider, code, run="python -S \\\n  app.py")
     app.record(project)
+    optional = "try: import speedups\nexcept ImportError as error: print(error)"
+    project.write("app.py", f"from client import chat\n{optional}\n{code}")
     provider.default = app.answering(q="no")
-    assert statuses(app.gate(project, expect=1)) == {"fail"}
+    result = app.gate(project, expect=1)
+    assert all(code in trial["reason"] for trial in result["trials"])
 
 
 def test_a_module_that_the_model_made_up_is_its_failure(project, provider):

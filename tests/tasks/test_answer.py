@@ -13,6 +13,10 @@ WRAPPINGS = [
     "\n<Thinking>\n{}\n</Thinking>",
     "<think>{0}</think><think>{0}</think>",
     "{}\n</think>\n\n",
+    "So{}.</think>",
+    "<seed:think>{}</seed:think>",
+    "<|START_THINKING|>{}<|END_THINKING|>",
+    "<|channel>thought\n{}<channel|>",
     "[THINK]{}[/THINK]",
     "◁think▷{}◁/think▷",
     "<|channel|>analysis<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>",
@@ -32,6 +36,12 @@ def test_a_reply_without_reasoning_is_left_alone(reply):
 
 def test_reasoning_that_was_cut_off_holds_no_answer():
     assert without_reasoning("<think>Paris, or maybe") == ""
+
+
+def test_reasoning_after_a_programs_own_lines_is_left_out_unless_it_is_shown_as_code():
+    assert without_reasoning("Loading\n<think>Paris?</think>\nLyon") == "Loading\nLyon"
+    code = "Like this:\n```\n<think>Paris?</think>\n```"
+    assert without_reasoning(code) == code
 
 
 def test_a_tag_that_the_answer_or_the_check_speaks_of_stays():
@@ -56,9 +66,19 @@ def test_accents_compare_equal_in_either_form(text, form):
         ("\x1b[32mok\x1b[0m", "ok"),
     ],
 )
-def test_what_reads_the_same_is_the_same_unless_the_check_names_it(reply, wanted):
+def test_what_reads_the_same_is_the_same(reply, wanted):
     assert as_read(reply, wanted) == (wanted, wanted)
-    assert as_read(reply, reply) == (reply, reply)
+    assert len(set(as_read(reply, reply))) == 1
+
+
+@pytest.mark.parametrize(("reply", "wanted"), [("can't", "can’t"), ("10 km", "10\u00a0km")])
+def test_a_check_that_was_pasted_from_a_document_reads_the_same_too(reply, wanted):
+    assert as_read(reply, wanted) == (reply, reply)
+
+
+@pytest.mark.parametrize("odd", ["’", "\u200b", "\u00a0", "\r\n"])
+def test_a_check_for_one_odd_character_sees_it(odd):
+    assert as_read(f"a{odd}b", odd) == (f"a{odd}b", odd)
 
 
 @pytest.mark.parametrize(("reply", "wanted"), [("x²", "x2"), ("café", "cafe"), ("5–7", "5-7")])
