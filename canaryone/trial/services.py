@@ -63,24 +63,26 @@ class _Server:
     masker: Masker
     remarks: bytes = b""
     """What `ready` and `stop` had to say, for the end of the log."""
-    stopped: bool = False
     child: RunningCommand | None = None
 
     @asynccontextmanager
     async def serving(self, log: Path) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(in_thread_uncancelled, self._save, log)
-            # `stop` belongs before the kill, but is owed even if a cancellation comes during the start.
-            stack.push_async_callback(self._stop)
-            self.child = await stack.enter_async_context(self.environment.start(self.service.start))
-            stack.push_async_callback(self._stop)
-            if not (problem := await self._until_ready(self.child)):
+            # A service that is cancelled as it starts may be running, so it is owed its `stop` and its log.
+            child = await uncancelled(self._start(stack))
+            if not (problem := await self._until_ready(child)):
                 yield
         if problem:
             raise SetupFailed(
                 f"Service {self.name} {problem}. Check its `start` and `ready`; the log is {log.name}.\n"
                 + excerpt(self._output(), 1000)
             )
+
+    async def _start(self, stack: AsyncExitStack) -> RunningCommand:
+        self.child = await stack.enter_async_context(self.environment.start(self.service.start))
+        stack.push_async_callback(self._stop)
+        return self.child
 
     async def _until_ready(self, child: RunningCommand) -> str | None:
         deadline, pause = time.monotonic() + self.service.timeout, 0.01
@@ -109,8 +111,7 @@ class _Server:
         return True
 
     async def _stop(self) -> None:
-        if self.service.stop and not self.stopped:
-            self.stopped = True
+        if self.service.stop:
             await uncancelled(self._succeeds("stop", self.service.stop, STOP_TIMEOUT_S))
 
     async def _succeeds(self, key: str, command: str, timeout: float) -> bool:

@@ -1,13 +1,14 @@
 import asyncio
 import os
 import socket
+import threading
 
 import pytest
 from support.slots import PATH, is_running, written
 
 from canaryone.config.keys import Masker
 from canaryone.errors import SetupFailed
-from canaryone.process.environment import Environment
+from canaryone.process.environment import Environment, RunningCommand
 from canaryone.suite import Service
 from canaryone.trial.services import running
 
@@ -95,3 +96,28 @@ async def test_cancellation_stops_the_service_and_keeps_its_log(serve, tmp_path,
         await task
     assert not is_running(pid) and (tmp_path / "stopped").exists()
     assert (tmp_path / "logs/service-api.log").read_text().startswith("up\n")
+
+
+async def test_a_cancellation_during_the_start_keeps_the_log_and_runs_stop_before_the_kill(
+    serve, tmp_path, monkeypatch
+):
+    start, cancelled = RunningCommand._start, threading.Event()
+
+    def slow_to_return(*arguments):
+        start(*arguments)
+        cancelled.wait(60)
+
+    async def trial():
+        stop = "kill -0 $(cat pid) && touch stopped"
+        async with serve(api={"start": "echo up; echo $$ > pid; sleep 120", "stop": stop}):
+            pass
+
+    monkeypatch.setattr(RunningCommand, "_start", slow_to_return)
+    task = asyncio.create_task(trial())
+    pid = await written(tmp_path / "pid")
+    task.cancel()
+    cancelled.set()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert (tmp_path / "logs/service-api.log").read_text().startswith("up\n")
+    assert not is_running(pid) and (tmp_path / "stopped").exists()
