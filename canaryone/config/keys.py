@@ -1,34 +1,28 @@
 """Where keys come from, and how they are kept out of everything that we write."""
 
 import hashlib
-import html
-import json
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import dotenv
 import orjson
 import platformdirs
-from ahocorasick_rs import BytesAhoCorasick, Implementation
 from dotenv.main import DotEnv
 
+from canaryone.config.secret_search import Search, Span, encoded, passwords_in_addresses
 from canaryone.config.secret_values import can_be_masked, is_stand_in, may_be_a_word, secrets_in
 from canaryone.errors import UsageError
 
 MASK = "[masked]"
 
 _SHORTEST_KEY = 8
-# A DFA searches twice as fast, but takes some 500 bytes for each one that it looks for.
-_MOST_DFA_BYTES = 32_000
 _KEY_LABEL = rb"((?i:key|token|secret|password|bearer)\W{1,8})"
-_URL_PASSWORD = re.compile(rb"""://[^\s/:@"'\\]*+:([^\s/"'\\,]{1,256})@(?=[\w\[/])""")
 # Readers of our JSON rely on their values, even if someone's password is `assistant`.
 _STRUCTURAL_FIELDS = frozenset({"trial", "protocol", "upstream_protocol", "role", "type", "kind", "stop"})
 
@@ -137,6 +131,12 @@ class Masker:
         self._others |= {secret for name, value in filled for secret in secrets_in(name, value)}
         self._build()
 
+    def add_keys(self, keys: Iterable[str]) -> None:
+        """Withhold keys that no variable holds."""
+        if new := set(keys) - self._keys:
+            self._keys |= new
+            self._build()
+
     def add_secrets(self, variables: Iterable[tuple[str, str]]) -> None:
         """Mask their secrets, but withhold none."""
         if new := {secret for name, value in variables for secret in secrets_in(name, value)} - self._others:
@@ -145,21 +145,16 @@ class Masker:
 
     def _build(self) -> None:
         self.secrets = sorted(self._others | set(filter(can_be_masked, self._keys)))
-        self._search = _Search(self.secrets)
+        self._search = Search(self.secrets, pieces=True)
         keys = [key for key in self._keys if len(key) >= _SHORTEST_KEY and not is_stand_in(key)]
-        self._key_search = _Search(key for key in keys if not may_be_a_word(key))
+        self._key_search = Search(key for key in keys if not may_be_a_word(key))
         self._word_keys = sorted((key.encode() for key in keys if may_be_a_word(key)), key=len, reverse=True)
 
     def text(self, text: str) -> str:
         return self.data(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def data(self, data: bytes) -> bytes:
-        passwords = (
-            match.span(1)
-            for match in _URL_PASSWORD.finditer(data)
-            if not is_stand_in(match[1].decode(errors="replace"))
-        )
-        return _replaced(data, [*self._search.spans(data), *passwords], MASK.encode())
+        return _replaced(data, [*self._search.spans(data), *passwords_in_addresses(data)], MASK.encode())
 
     def json(self, data: bytes) -> bytes:
         """Masks inside strings only, so that a secret like 12345678 leaves the document readable."""
@@ -190,46 +185,17 @@ class Masker:
 
     def replace_keys(self, name: str, value: str, replacement: str) -> str:
         """A variable's value. A key is often copied into a variable of the app's own."""
-        whole = _encoded(value.strip())
+        whole = encoded(value.strip())
         if whole in self._word_keys and (not whole.isalpha() or secrets_in(name, value)):
             return replacement
-        return self.without_keys(_encoded(value), replacement).decode(errors="surrogateescape")
+        return self.without_keys(encoded(value), replacement).decode(errors="surrogateescape")
 
     def sets_a_key(self, name: str, value: str) -> bool:
         own = name in self.key_variables and value.strip() in self._keys
         return own or self.replace_keys(name, value, MASK) != value
 
 
-class _Search:
-    """One pass finds them all, so the time does not grow with their number."""
-
-    def __init__(self, values: Iterable[str]) -> None:
-        patterns = {_encoded(spelling) for value in values for spelling in _spellings(value)}
-        quickest = sum(map(len, patterns)) < _MOST_DFA_BYTES
-        kind = Implementation.DFA if quickest else Implementation.ContiguousNFA
-        self._automaton = BytesAhoCorasick(patterns, implementation=kind) if patterns else None
-
-    def spans(self, data: bytes) -> list[tuple[int, int]]:
-        found = self._automaton.find_matches_as_indexes(data, overlapping=True) if self._automaton else []
-        return [(start, end) for _, start, end in found]
-
-
-def _encoded(value: str) -> bytes:
-    return value.encode(errors="surrogateescape")
-
-
-def _spellings(value: str) -> Iterator[str]:
-    """As programs print it: in a traceback, a URL, a page, JSON, and JSON inside JSON."""
-    raw = _encoded(value)
-    for text in {value, repr(value)[1:-1], repr(raw)[2:-1], html.escape(value), json.dumps(value)[1:-1]}:
-        escaped = json.dumps(text, ensure_ascii=False)[1:-1]
-        yield from (text, escaped, escaped.replace("/", "\\/"), json.dumps(text)[1:-1])
-    yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))
-    # How pytest shortens a string in a failed assertion.
-    yield f"{value[:12]}...{value[-13:]}"
-
-
-def _replaced(data: bytes, spans: list[tuple[int, int]], replacement: bytes) -> bytes:
+def _replaced(data: bytes, spans: list[Span], replacement: bytes) -> bytes:
     """Spans that overlap count as one."""
     if not spans:
         return data

@@ -1,10 +1,12 @@
 import html
 import json
 import os
+import re
 import subprocess
 import sys
 from urllib.parse import quote
 
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,10 +30,19 @@ def masker_of(**variables):
             for name in (
                 *("STRIPE_SECRET_KEY", "NPM_TOKEN", "PGPASSWORD", "MYSQL_PWD", "DB_PASS", "SENDGRID_KEY"),
                 *("authToken", "npm_config__auth", "AZURE_DEVOPS_PAT", "API_KEY_2", "SECRET_KEY_BASE"),
+                *("DBPASS", "SMTPPASS", "DBPW", "OPENAIKEY", "SENDGRIDKEY", "STRIPE_SK", "PUBLIC_API_SECRET"),
+                *("DB_PASSWORD_USER", "PASSWORD_TEST_USER", "SECRET_API_KEY_HEADER"),
             )
         ),
         ("DB_PASSWORD", "correcthorse", "correcthorse"),
         ("DB_PASSWORD", "my-secret-password", "my-secret-password"),
+        ("DBPASS", "correcthorse", "correcthorse"),
+        ("PASSWORD_TEST_USER", "correcthorse", "correcthorse"),
+        ("DSN", "app:p@ss:w0rd@tcp(db:3306)/shop?tls=true", "p@ss:w0rd"),
+        ("DSN", f"app:{SECRET}@/shop", SECRET),
+        ("DSN", f"mysql://app:{SECRET}@unix(/run/db.sock)/shop", SECRET),
+        ("OTEL_EXPORTER_OTLP_HEADERS", f"a=b,x-vendor-team={SECRET}", SECRET),
+        ("SLACK_HOOK_URL", f"https://hooks.test/{SECRET}", f"https://hooks.test/{SECRET}"),
         ("DB_PASSWORD", "hunter2", "hunter2"),
         ("AWS_SECRET_ACCESS_KEY", f"/{SECRET}", f"/{SECRET}"),
         ("DB", "postgres://app:p%40ss-w0rd@db/shop", "p@ss-w0rd"),
@@ -53,6 +64,18 @@ def test_a_secret_is_known_by_its_name_or_its_place(name, value, secret):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
+        *(
+            (name, SECRET)
+            for name in (
+                *("MONKEY", "CHAOS_MONKEY", "TURKEY", "HOTKEY", "SSH_PUBKEY", "STRIPE_PUBLIC_KEY", "TASK"),
+                *("BYPASS", "PROXYBYPASS", "CACHE_BYPASS", "COMPASS", "GIT_ASKPASS", "PASSENGER", "DISK"),
+            )
+        ),
+        ("BASIC_AUTH_USER", "shopkeeper1"),
+        ("TOKEN_USER", "shopkeeper1"),
+        ("DB_SECRET_NAME", "prod-db-2024-eu1"),
+        ("PASSWORD_MIN_LENGTH", "10000000"),
+        ("IMAGE", "shop:latest2024@sha256:0a1b/c"),
         ("MAX_TOKENS", "10000000"),
         ("TOKENIZERS_PARALLELISM", "sometimes"),
         ("TOKEN_URL", "https://login.test/token"),
@@ -75,6 +98,11 @@ def test_a_setting_is_no_secret(name, value):
 
 def test_a_password_in_a_url_is_masked_even_if_no_variable_holds_it():
     text = "mysql://app:pw1@db http://host:80/a@b postgres://user:password@db ssh://git@host:22"
+    assert Masker().text(text) == text.replace("pw1", MASK)
+
+
+def test_a_password_in_an_address_for_go_is_masked_even_if_no_variable_holds_it():
+    text = "dial app:pw1@tcp(db:3306)/shop root@tcp(db)/shop user:password@tcp(db)/shop"
     assert Masker().text(text) == text.replace("pw1", MASK)
 
 
@@ -101,6 +129,50 @@ def test_a_secret_that_pytest_has_shortened_is_masked(tmp_path):
     ).stdout
     assert f"{secret[:12]}..." in said
     assert f"assert '{MASK}' == 'x'" in masker_of(APP_SECRET=secret).text(said)
+
+
+LONG = "sk_live_51Hq7vTnA1b2C3d4E5f6G7h8I9j0KlMnOp"
+
+
+@pytest.mark.parametrize(
+    ("secret", "printed"),
+    [
+        (LONG, "{'key': '«sk_live_51Hq7»...«C3d4E5f6G7h8I9j0KlMnOp»'}"),
+        (LONG, "{'Authorizati...«h8I9j0KlMnO»..."),
+        (LONG, "E  + «8I9j0KlMnOp»"),
+        (LONG, "using «sk_live_51Hq7vTnA1b2» now"),
+        (LONG, "'«sk_live_51Hq7v»[20 chars]«j0KlMnOp»' «sk_live_51Hq7»…"),
+        ("sk-abcdefghijXXXXXXklmnopqrstuv", "{'key': '«sk-abcdefghij»...«klmnopqrstuv»'}"),
+        ("Xy7vTnqrPassw0rdLong", "{'db_password': '«Xy7vTnqr»..."),
+        ("correct-horse-battery-staple", "'«correct-horse»...«ery-staple»'"),
+        ("Zq81xLm0pWv7é✓Tt42", "«Zq81xLm0pWv7»è"),
+        (LONG, "Keys start with sk_live_... or sk_live_51H, as in sk_live_51Zz9"),
+        (f"sk-ant-api03-{SECRET}", "Set it to sk-ant-api03-... or sk-ant-..."),
+        (f"github_pat_{SECRET}", "github_pat_..."),
+        (f"eyJhbGciOiJIUzI1NiJ9.eyJ{SECRET}.{SECRET}", "eyJhbGciOiJIUzI1NiJ9.eyJ..."),
+        (f"https://hooks.test/services/{SECRET}", "https://hooks.test/services/..."),
+        ("Production2024-my-password", "Production2024 needs a ...password"),
+    ],
+)
+def test_a_telling_piece_of_a_secret_is_masked_and_a_common_one_is_not(secret, printed):
+    """What should go is between « and »."""
+    masker, text = masker_of(APP_SECRET=secret), re.sub("[«»]", "", printed)
+    expected = re.sub("«.*?»", MASK, printed)
+    assert masker.text(text) == expected
+    assert json.loads(masker.json(json.dumps([text]).encode())) == [expected]
+
+
+def test_a_secret_that_pydantic_has_shortened_is_masked():
+    class Settings(pydantic.BaseModel):
+        missing: str
+
+    with pytest.raises(pydantic.ValidationError) as error:
+        Settings(stripe=LONG, other=LONG)
+    assert f"{{'stripe': '{MASK}...{MASK}'}}" in masker_of(APP_SECRET=LONG).text(str(error.value))
+
+
+def test_a_child_reads_a_piece_of_a_key_unchanged():
+    assert Masker([LONG]).without_keys(LONG[:30].encode()) == LONG[:30].encode()
 
 
 def test_masked_json_keeps_its_numbers_and_its_shape():
