@@ -7,14 +7,21 @@ from dotenv.parser import Binding, parse_stream
 
 from canaryone.config.keys import Masker
 
-_NAME = re.compile(r"(^|/)\.env[^/]*\Z|\.env\Z")
+_NAME = re.compile(
+    r"(^|/)(\.env[^/]*|\.flaskenv|\.dev\.vars[^/]*)\Z|\.env\Z"
+    r"|(^|/)env\.(local|dev|development|test|ci|staging|prod|production)\Z"
+)
+# Such as .env.json and .env.yaml.
+_OTHER_FORMAT = (".json", ".yaml", ".yml")
 _EXAMPLE = re.compile(r"(^|[/._-])(example|sample|template|dist)(\.env)?\Z")
 _BOM = re.compile("^\ufeff+")
 _BLANK_LINES = re.compile(r"(\s*[\r\n])?")
 
 
 def is_env_file(path: str) -> bool:
-    return ".env" in path and bool(_NAME.search(path))
+    return (
+        ("env" in path or ".vars" in path) and bool(_NAME.search(path)) and not path.endswith(_OTHER_FORMAT)
+    )
 
 
 def is_example(path: str) -> bool:
@@ -23,7 +30,8 @@ def is_example(path: str) -> bool:
 
 def holds_settings(path: str) -> bool:
     """The user's own, as opposed to an example or a file of some package."""
-    return is_env_file(path) and not is_example(path) and "node_modules" not in path.split("/")
+    named = is_env_file(path) or (".env" in path and bool(_NAME.search(path)))
+    return named and not is_example(path) and "node_modules" not in path.split("/")
 
 
 def variables(data: bytes) -> list[tuple[str, str]]:

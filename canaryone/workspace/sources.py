@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canaryone import disk, paths
-from canaryone.config.keys import Masker
+from canaryone.config.keys import MASK, Masker
 from canaryone.errors import UsageError
 from canaryone.workspace import env_files
 from canaryone.workspace.checkout import SUBMODULE, Checkout, TreeEntry
@@ -24,6 +24,8 @@ from canaryone.workspace.git import fields, git
 PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 _LARGEST_SEARCHED = 32 << 20
+# Without quotes, YAML would read it as a list.
+_BARE_MASK = re.compile(rb"(?m)^([ \t-]*(?:[\w.-]+: +)?)(%b)(?= +#|\s*$)" % re.escape(MASK.encode()))
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs[^\n]*\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize \d+\n"
 )
@@ -109,7 +111,9 @@ class SourceFiles:
 
     def _without_keys(self, path: str, data: bytes) -> bytes:
         if not env_files.is_env_file(path):
-            return self._masker.without_keys(data)
+            masked = self._masker.without_keys(data)
+            is_yaml = masked is not data and path.endswith((".yaml", ".yml"))
+            return _BARE_MASK.sub(rb'\1"\2"', masked) if is_yaml else masked
         if not env_files.is_example(path):
             self._masker.add_secrets(env_files.variables(data))
         return env_files.without_keys(data, self._masker)

@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from canaryone import disk, paths
 from canaryone.config.keys import Masker, private_digest
 from canaryone.errors import UsageError
 from canaryone.tasks.task import Task
-from canaryone.workspace import env_files
+from canaryone.workspace import copied_secrets, env_files
 from canaryone.workspace.context import ContextFiles
 from canaryone.workspace.layout import Layout
 from canaryone.workspace.mistyped import MistypedPaths, as_intended
@@ -198,15 +197,14 @@ class StartCommits:
         suite = self._layout.suite
         names = [path for top in _node_modules(self._layout) for path in self._layout.on_disk(top)]
         written = suite.config.workspace.copy_
-        for number, pattern in enumerate(self._layout.patterns(written, ("workspace", "copy"))):
+        patterns = self._layout.patterns(written, ("workspace", "copy"))
+        for number, pattern in enumerate(patterns):
             found = [path for path in self._layout.on_disk(pattern) if not self._layout.is_state(path)]
             if problem := _uncopyable(found) if found else self._nothing_to_copy(pattern):
                 raise suite.error(("workspace", "copy", number), f"`{written[number]}` {problem}")
             names += found
         # Their keys must be known before any file is read, since another may repeat one.
-        for path in filter(env_files.holds_settings, names):
-            with suppress(OSError):
-                env_files.take_keys((self._layout.root / path).read_bytes(), self._masker)
+        copied_secrets.take(self._layout.root, names, set(patterns), self._masker)
         tree = self._sources.today(names)
         return tree | {path: self._sources.read(path, follow=True) for path in self._loose_links(tree)}
 
