@@ -20,8 +20,9 @@ from canaryone.model.outcomes import Interval, MetricName, Verdict
 
 LANE_DROP_LEVEL = 0.008
 LANE_COST_LEVEL = 0.006
-CASES_SHARE = 0.5
-"""Where there are cases, the part of a level that goes to the share of them that pass."""
+TRIALS_SHARE, CASES_SHARE = 0.5, 0.2
+"""Where there are cases, the parts of a level for whole trials and for the share of cases that pass.
+The rest is held back, because a few trials only roughly show how far cases fail together."""
 CELL_COST_LEVEL = 0.007
 
 FEARED_LANE_DROP = 0.15
@@ -82,9 +83,9 @@ class PassRate(Metric):
         return drop_level(look, rules)
 
     def worse(self, contrast: Contrast, level: float, last: bool, policy: Policy) -> bool:
-        return dropped(
-            contrast.rates, level * (1 - CASES_SHARE) if contrast.case_rates else level, policy
-        ) or (self._fewer_cases(contrast, level, policy))
+        return dropped(contrast.rates, level * TRIALS_SHARE if contrast.case_rates else level, policy) or (
+            self._fewer_cases(contrast, level, policy)
+        )
 
     def _fewer_cases(self, contrast: Contrast, level: float, policy: Policy) -> bool:
         return contrast.case_rates is not None and dropped(contrast.case_rates, level * CASES_SHARE, policy)
