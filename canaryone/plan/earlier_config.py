@@ -1,6 +1,7 @@
 """A suite's earlier versions in git."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from canaryone.config import yaml_tree
@@ -26,6 +27,19 @@ def suite_at(checkout: Checkout, commit: str, suite: Suite) -> Suite | None:
             if former and read_snapshots_at(checkout, commit, former):
                 return former
     return None
+
+
+def with_todays_sandbox(earlier: Suite, today: Suite) -> Suite:
+    """What trials may reach is a matter of this machine, which an earlier config need not have known."""
+    now = today.config.workspace
+    # The config may have moved since.
+    paths = {
+        key: [path if path.startswith("~") else str(today.folder / path) for path in getattr(now.allow, key)]
+        for key in ("read", "write")
+    }
+    settings = {"sandbox": now.sandbox, "allow": now.allow.model_copy(update=paths)}
+    workspace = earlier.config.workspace.model_copy(update=settings)
+    return replace(earlier, config=earlier.config.model_copy(update={"workspace": workspace}))
 
 
 def _former_paths(checkout: Checkout, commit: str, config: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from canaryone.model.outcomes import Cell
 from canaryone.model.snapshot import cells_of, changed_keys
-from canaryone.plan.earlier_config import parents, suite_at
+from canaryone.plan.earlier_config import parents, suite_at, with_todays_sandbox
 from canaryone.plan.fingerprint import lane_fingerprint, task_hashes
 from canaryone.plan.plan import Plan
 from canaryone.plan.planner import with_suite
@@ -119,7 +119,7 @@ def _suite_then(plan: Plan, checkout: Checkout, commit: str, cells: Sequence[Cel
         name: task.model_copy(update={"setup": task.setup or commit}) if task.needs_worktree else task
         for name, task in suite.tasks.items()
     }
-    return replace(suite, tasks=tasks)
+    return with_todays_sandbox(replace(suite, tasks=tasks), plan.suite)
 
 
 def _old_files(

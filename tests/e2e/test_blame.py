@@ -1,7 +1,9 @@
 import random
+import textwrap
 from collections import Counter
 
 from support import shop
+from support.briefs import write_home
 from support.inprocess import run
 
 from canaryone.gate import Outcome, Policy
@@ -38,6 +40,20 @@ def test_the_one_guilty_file_of_three_is_named(project):
     project.write("prompts/tone.md", "Be terse.\n")
     blame = project.canaryone("test", "--blame", "--json", expect=1).json["blame"]
     assert (blame["cause"], blame["files"]) == ("change", ["prompts/policy.md"])
+
+
+def test_the_rerun_may_reach_what_todays_config_allows(project):
+    project.write("app.py", f"import os; open(os.path.expanduser('~/settings'))\n{textwrap.dedent(APP)}")
+    write_home("settings", "")
+    tasks, allowing = [{"name": "refund", "run": "python -S app.py"}], {"allow": {"read": "~/settings"}}
+    shop.stock(project, tasks, workspace={"context": "prompts", **allowing})
+    run(project, "record")
+    shop.configure(project, tasks, workspace={"context": "prompts"})
+    project.commit("Record")
+    shop.configure(project, tasks, workspace={"context": "prompts", **allowing})
+    project.write("prompts/policy.md", VAGUE)
+    blame = blamed(project)
+    assert (blame.cause, blame.files) == ("change", ["prompts/policy.md"])
 
 
 def test_a_provider_that_changed_is_drift(recorded):
