@@ -10,6 +10,7 @@ from typing import NamedTuple
 import platformdirs
 
 from canaryone import disk
+from canaryone.workspace import uv_cache
 
 
 class PackageStore(NamedTuple):
@@ -25,11 +26,7 @@ class PackageStore(NamedTuple):
 # Only downloads are listed. Build and test caches, like Go's and Gradle's, hold a trial's results.
 _STORES = {
     "pip": PackageStore(r"http(-v\d+)?|wheels|selfcheck", ("PIP_CACHE_DIR",)),
-    "uv": PackageStore(
-        r"[a-z-]+-v\d+|CACHEDIR\.TAG|\.gitignore|\.lock|\.tmp\w{6}",
-        ("UV_CACHE_DIR",),
-        builds="sdists-v*/path/*/revision.rev",
-    ),
+    "uv": PackageStore(uv_cache.DOWNLOADS, builds="sdists-v*/path/*/revision.rev"),
     "npm": PackageStore(r"(content|index)-v\d+|tmp|_lastverified|CACHEDIR\.TAG", link=".npm/_cacache"),
     "pnpm": PackageStore(r"v\d+", link=".local/share/pnpm/store"),
     "yarn": PackageStore(r".*\.(zip|tmp)|\.gitignore", link=".yarn/berry/cache"),
@@ -51,11 +48,15 @@ class PackageCaches:
             )
         except OSError:
             self._make(fallback / "packages")
+        uv_cache.clean_up(self.folders["uv"])
 
     def variables(self) -> dict[str, str]:
         named = {key: str(self.folders[name]) for name, store in _STORES.items() for key in store.variables}
-        # Through a hard link, an edit to an installed file would change the cache.
-        return named | {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
+        return named | {
+            # Through a hard link, an edit to an installed file would change the cache.
+            "UV_LINK_MODE": "copy",
+            "pnpm_config_package_import_method": "clone-or-copy",
+        }
 
     def links(self) -> dict[str, Path]:
         return {store.link: self.folders[name] for name, store in _STORES.items() if store.link}
@@ -74,3 +75,5 @@ class PackageCaches:
         self.folders = {name: parent.resolve() / name for name in _STORES}
         for folder in self.folders.values():
             folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(parent, os.W_OK):
+            raise PermissionError(parent)

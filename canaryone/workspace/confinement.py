@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from canaryone import disk
+from canaryone.config.keys import Masker
 from canaryone.errors import CannotRun
 from canaryone.process.sandbox import Sandbox, is_below, resolved, why_unavailable
 from canaryone.suite import Suite
@@ -27,19 +28,25 @@ _DEVICES = "null zero full random urandom tty ptmx pts dri dxg kfd nvidia*"
 
 
 def allowed_paths(suite: Suite, users: UsersHome, key: str) -> list[Path]:
-    """`workspace.allow.read` or `write`. A rule can name only what exists, so a folder to write is made."""
+    """`workspace.allow.read` or `write`. A rule can name only what exists, so a path to write is made."""
     paths = []
     for number, written in enumerate(getattr(suite.config.workspace.allow, key)):
         in_home = written == "~" or written.startswith("~/")
         path = Path(os.path.normpath(users.real(written[2:]) if in_home else suite.folder / written))
         if key == "write" and not os.path.lexists(path):
             try:
-                path.mkdir(parents=True, exist_ok=True)
+                _make(path, as_file=bool(path.suffix) and not written.endswith("/"))
             except OSError as error:
                 problem = f"{written} does not exist, and cannot be made: {error.strerror}. Name another."
                 raise suite.error(("workspace", "allow", key, number), problem) from None
         paths.append(path)
     return paths
+
+
+def _make(path: Path, as_file: bool) -> None:
+    (path.parent if as_file else path).mkdir(parents=True, exist_ok=True)
+    if as_file:
+        path.touch()
 
 
 def why_unconfined(suite: Suite, tasks: Iterable[Task]) -> str | None:
@@ -56,16 +63,20 @@ def why_unconfined(suite: Suite, tasks: Iterable[Task]) -> str | None:
 class Confinement:
     """Every method blocks."""
 
-    def __init__(self, layout: Layout, env: Mapping[str, str], run_folder: Path, enforced: bool) -> None:
+    def __init__(
+        self, layout: Layout, env: Mapping[str, str], run_folder: Path, enforced: bool, masker: Masker
+    ) -> None:
         self.users = UsersHome(env)
         read, write = (allowed_paths(layout.suite, self.users, key) for key in ("read", "write"))
         self.caches = PackageCaches(layout.root, run_folder)
-        self.homes = FreshHomes(self.users, self.caches, [*read, *write])
+        self.homes = FreshHomes(self.users, layout.root, self.caches, [*read, *write], masker)
+        self.homes.mask_secrets(None, with_logins=bool(layout.suite.config.workspace.prepare))
+        self.repositories = resolved([layout.root, *_git_folders(layout)])
         self.sandbox: Sandbox | None = None
         """What all slots have in common."""
         if not enforced:
             return
-        private = resolved([layout.root, *_git_folders(layout), *_homes(self.users), run_folder.parent])
+        private = resolved([*self.repositories, *_homes(self.users), run_folder.parent])
         sandbox = Sandbox(private[0], private)
         devices = [path for name in _DEVICES.split() for path in Path("/dev").glob(name)]
         # Python's multiprocessing, Chromium and PostgreSQL need it.

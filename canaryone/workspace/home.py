@@ -1,16 +1,20 @@
 """The home folder of a trial: the user's toolchains and registry settings, and nothing else of theirs."""
 
 # Unlike Path's, these tests do not raise for a folder that is closed to the user.
-# ruff: noqa: PTH110, PTH112, PTH113
+# ruff: noqa: PTH110
 
 import os
-import re
+import stat
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from canaryone import disk
-from canaryone.process.sandbox import is_below
+from canaryone.config.keys import Masker
+from canaryone.process.sandbox import is_below, resolved
+from canaryone.workspace import logins, tool_settings
+from canaryone.workspace.cache_variables import CacheVariable, cache_variables
 from canaryone.workspace.caches import PackageCaches
 
 # Shims and browsers look for these under HOME. Where a tool keeps logins or caches beside its programs,
@@ -18,22 +22,11 @@ from canaryone.workspace.caches import PackageCaches
 _TOOLCHAINS = """
     .asdf .fnm .ghcup .jenv .nodenv .nvm .opam .pyenv .rbenv .rustup .rvm .sdkman .tool-versions .volta
     .bun/bin .bun/install/global .cargo/bin/* .conda/envs .deno/bin .dotnet/tools .gem/ruby .gradle/jdks
-    .pub-cache/bin .yarn/bin go/bin/* .docker/cli-plugins .config/mise
+    .pub-cache/bin .yarn/bin go/bin/* .docker/cli-plugins
     .cache/Cypress/* .cache/ms-playwright/* .cache/node/corepack/v1/*/* .cache/puppeteer/*/*
     .local/bin/* .local/lib/* .local/pipx/venvs .local/share/fnm .local/share/mise .local/share/pipx/venvs
     .local/share/uv/python .local/share/uv/tools/* .local/state/mise/trusted-configs
     Library/Caches/Cypress/* Library/Caches/ms-playwright/* Library/Python
-"""
-# They name registries and mirrors. They are copied, so that a trial can change its own.
-_SETTINGS = """
-    .bunfig.toml .cargo/config.toml .condarc .config/go/env .config/pip/pip.conf .config/pnpm/rc
-    .config/pypoetry/config.toml .config/uv/uv.toml .gemrc .gradle/gradle.properties .m2/settings.xml
-    .npmrc .pip/pip.conf .yarnrc .yarnrc.yml
-"""
-# `prepare` runs before any model has had a say, and may need private packages.
-_LOGINS = """
-    .aws .cargo/credentials.toml .config/gcloud .config/gh .config/pypoetry/auth.toml .docker/config.json
-    .gem/credentials .git-credentials .netrc .ssh
 """
 _XDG = {
     "XDG_CACHE_HOME": ".cache",
@@ -62,22 +55,13 @@ _MOVED = {
     "HF_HOME": ".cache/huggingface",
     **_XDG,
 }
+# These hold models and browsers, which serve read-only as well.
+_DOWNLOADED = ("CYPRESS_CACHE_FOLDER", "PUPPETEER_CACHE_DIR", "HF_HOME")
 # npm reads either case, and would have two values to choose from. With the other, git would read one file.
 _DROPPED = ("NPM_CONFIG_CACHE", "GIT_CONFIG_GLOBAL")
 # The user's own git settings could sign, run hooks or hand out credentials.
 _GIT_IDENTITY = "[user]\n\tname = canaryone\n\temail = agent@canaryone.invalid\n"
 _PNPM = ".config/pnpm/rc"
-_USERS_GIT = ".config/git/config"
-
-_SECRET_WORD = rb"(?:auth|authident|token|password|passphrase|secret|key)"
-# A reference like ${NPM_TOKEN} stays: it works only for those who are given the variable.
-_CREDENTIALS = re.compile(
-    rb"<(password|passphrase)>[^<$]*</\1>"
-    rb"|(?<=://)[^/\s@$]+@"
-    rb"|^[^\n=]*?" + _SECRET_WORD + rb"""["']?[ \t]*(?:=|:[ \t]|[ \t]")(?![^\n]*\$\{)[^\n]*"""
-    rb"""|\b(?:token|password)[ \t]*=[ \t]*"[^"$]*",?""",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 class UsersHome:
@@ -124,9 +108,17 @@ class UsersHome:
 class FreshHomes:
     """What the home folders of one run's slots are made of."""
 
-    def __init__(self, users: UsersHome, caches: PackageCaches, allowed: Iterable[Path]) -> None:
-        self._users, self._caches, self._allowed = users, caches, list(allowed)
+    def __init__(
+        self, users: UsersHome, checkout: Path, caches: PackageCaches, allowed: Iterable[Path], masker: Masker
+    ) -> None:
+        self._users, self._checkout, self._caches, self._allowed = users, checkout, caches, list(allowed)
+        self._masker, self._masking = masker, threading.Lock()
         self.toolchains = users.toolchains()
+        self._in_checkout = {
+            name: real
+            for name, path in self.toolchains.items()
+            if (real := Path(os.path.realpath(path))).is_relative_to(checkout)
+        }
         self._opened: dict[str, Path] = {}
         for path in self._allowed:
             if (name := users.name_of(path)) == ".":
@@ -134,7 +126,8 @@ class FreshHomes:
             elif name and os.path.lexists(path):
                 self._opened[name] = path
 
-    def furnish(self, home: Path, for_prepare: bool) -> None:
+    def furnish(self, home: Path, for_prepare: bool) -> list[Path]:
+        """Returns the links that it made."""
         home.mkdir(mode=0o700)
         # Whatever comes first holds its place, and so what the user has allowed outranks the rest.
         for name, target in sorted(self._opened.items()):
@@ -145,36 +138,68 @@ class FreshHomes:
             if _is_free(home, name):
                 (home / name).mkdir(mode=0o700)
         _write(home, ".gitconfig", _GIT_IDENTITY.encode())
-        for name in _SETTINGS.split():
+        for name in tool_settings.FILES:
             with suppress(OSError):
-                text = self._users.real(name).read_bytes()
-                _write(home, name, text if for_prepare else _CREDENTIALS.sub(b"", text))
-        if _is_inside(home, _PNPM) and not (home / _PNPM).is_symlink():
-            # Hard links into the shared store would join the slots' files. Older pnpm reads only this.
-            (home / _PNPM).parent.mkdir(exist_ok=True)
-            with (home / _PNPM).open("a") as settings:
-                settings.write("\npackage-import-method=clone-or-copy\n")
+                content = self._users.real(name).read_bytes()
+                if for_prepare:
+                    _write(home, name, content)
+                elif copy := tool_settings.safe_copy(name, content):
+                    _write(home, name, copy.content)
+        _keep_pnpm_from_linking(home)
         if for_prepare:
             self._lend_logins(home)
+        return [home / name for name, facts in disk.walk(str(home)) if stat.S_ISLNK(facts.st_mode)]
+
+    def point_at_copies(self, home: Path, worktree: Path) -> None:
+        """A tool that is part of the checkout is the trial's own copy of it, unless git ignores it."""
+        for name, real in self._in_checkout.items():
+            if name not in self._opened and _is_inside(home, name) and (home / name).is_symlink():
+                copy = worktree / real.relative_to(self._checkout)
+                (home / name).unlink()
+                (home / name).symlink_to(copy if os.path.exists(copy) else self.toolchains[name])
+
+    def mask_secrets(self, home: Path | None, with_logins: bool) -> None:
+        """Those in a fresh home folder's settings, or else in the user's."""
+        found = logins.secrets_of(home.joinpath if home else self._users.real, with_logins)
+        with self._masking:
+            self._masker.add_secrets(("password", secret) for secret in found)
 
     def after_prepare(self, home: Path) -> None:
-        """Take the user's logins back. What `prepare` installed or set stays."""
-        for name in [*_LOGINS.split(), _USERS_GIT]:
-            if name not in self._opened and _is_inside(home, name) and not disk.is_folder(str(home / name)):
-                (home / name).unlink(missing_ok=True)
-        for name in _SETTINGS.split():
-            if _is_inside(home, name) and (file := home / name).is_file() and not file.is_symlink():
-                file.write_bytes(_CREDENTIALS.sub(b"", file.read_bytes()))
+        """Take back the user's logins, and any that `prepare` stored. What it installed stays."""
+        for name in [*logins.LENT, logins.USERS_GIT]:
+            if name not in self._opened and _is_inside(home, name):
+                disk.remove(str(home / name))
+        for name in tool_settings.FILES:
+            if name not in self._opened and _is_inside(home, name) and (file := home / name).is_file():
+                copy = tool_settings.safe_copy(name, file.read_bytes())
+                file.unlink()
+                if copy:
+                    file.write_bytes(copy.content)
+        _keep_pnpm_from_linking(home)
+
+    def moved_caches(self, env: Mapping[str, str]) -> dict[CacheVariable, str]:
+        """Each one's place in a fresh home folder."""
+        return {
+            cache: self._own_place(cache.path) or f".caches/{cache.name.lower()}/{cache.path.name}"
+            for cache in cache_variables(env)
+            if cache.name not in _MOVED and not self._is_open(cache.path)
+        }
 
     def variables(self, env: Mapping[str, str], home: Path, temporary: Path, slot: Path) -> dict[str, str]:
         """`env`, with each place in which programs keep state moved into the slot."""
-        caches = {name: Path(value) for name, value in env.items() if "CACHE" in name.upper()}
-        moved = {
-            name: str(home / (self._users.name_of(path) or f".cache/{name.lower()}"))
-            for name, path in caches.items()
-            if _may_be_a_folder(path) and not is_below(path, [slot, *self._allowed])
+        moved = {}
+        for cache, place in self.moved_caches(env).items():
+            if not cache.path.is_relative_to(slot):
+                moved[cache.name] = f"{cache.scheme}{home / place}"
+                # A program that could write its cache file before does not expect to make its folder.
+                with suppress(OSError):
+                    _is_free(home, place)
+        opened = [name for name in _DOWNLOADED if name in env and self._is_open(Path(env[name]))]
+        moved |= {
+            name: str(home / place)
+            for name, place in _MOVED.items()
+            if (name in env or name in _XDG) and name not in opened
         }
-        moved |= {name: str(home / place) for name, place in _MOVED.items() if name in env or name in _XDG}
         moved |= {name: str(temporary) for name in ("TMP", "TEMP") if name in env}
         # Java asks the system for both folders, and ignores HOME and TMPDIR.
         java = f'"-Duser.home={home}" "-Djava.io.tmpdir={temporary}" {env.get("JAVA_TOOL_OPTIONS", "")}'
@@ -182,20 +207,34 @@ class FreshHomes:
         moved |= {"HOME": str(home), "TMPDIR": str(temporary), **self._caches.variables()}
         return {name: value for name, value in (dict(env) | moved).items() if name not in _DROPPED}
 
+    def _own_place(self, path: Path) -> str | None:
+        """Its usual place in the home folder, unless a link there leads back to the user's."""
+        name = self._users.name_of(path)
+        return None if not name or is_below(Path(name), map(Path, self._opened | self.toolchains)) else name
+
+    def _is_open(self, path: Path) -> bool:
+        """A folder above the checkout or the home folder does not open those two."""
+        real, *_ = resolved([path])
+        private = [top for top in resolved([self._checkout, self._users.folder]) if real.is_relative_to(top)]
+        above = [allowed for allowed in resolved(self._allowed) if real.is_relative_to(allowed)]
+        return path.is_absolute() and any(all(is_below(each, [top]) for top in private) for each in above)
+
     def _lend_logins(self, home: Path) -> None:
-        for name in _LOGINS.split():
+        for name in logins.LENT:
             if os.path.exists(self._users.real(name)):
                 _link(home, name, self._users.real(name))
-        files = (self._users.real(name) for name in (_USERS_GIT, ".gitconfig"))
+        files = (self._users.real(name) for name in (logins.USERS_GIT, ".gitconfig"))
         quoted = (str(file).replace("\\", "\\\\").replace('"', '\\"') for file in files)
-        _write(home, _USERS_GIT, os.fsencode("".join(f'[include]\n\tpath = "{file}"\n' for file in quoted)))
+        includes = "".join(f'[include]\n\tpath = "{file}"\n' for file in quoted)
+        _write(home, logins.USERS_GIT, os.fsencode(includes))
 
 
-def _may_be_a_folder(path: Path) -> bool:
-    """As opposed to a file, or to a setting like CACHE_PREFIX=/api."""
-    if not path.is_absolute() or os.path.isfile(path):
-        return False
-    return any(os.path.isdir(each) for each in (path, *path.parents) if each != each.parent)
+def _keep_pnpm_from_linking(home: Path) -> None:
+    """Hard links into the shared store would join the slots' files. Older pnpm reads only this file."""
+    if _is_inside(home, _PNPM) and not (home / _PNPM).is_symlink():
+        (home / _PNPM).parent.mkdir(parents=True, exist_ok=True)
+        with (home / _PNPM).open("a") as settings:
+            settings.write("\npackage-import-method=clone-or-copy\n")
 
 
 def _is_inside(home: Path, name: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -69,10 +69,10 @@ def moved_variables(env: Mapping[str, str], checkout: Path, worktree: Path) -> d
     return {name: moved(name, value) for name, value in clean_variables(env).items() if name not in _DROPPED}
 
 
-def refuse_ways_back(savepoint: Savepoint, folder: Path, checkout: Path) -> None:
+def refuse_ways_back(savepoint: Savepoint, folder: Path, checkout: Path, ours: Collection[Path]) -> None:
     """What `prepare` or `copy` brought must not lead to the checkout, or the wrong code would be tested."""
     for path, (file, _) in savepoint.files.items():
-        if stat.S_ISLNK(file.mode):
+        if stat.S_ISLNK(file.mode) and folder / path not in ours:
             name = path.rpartition("/")[2]
             if paths.within(os.path.realpath(folder / path), str(checkout)) and not name.startswith("python"):
                 raise SetupFailed(

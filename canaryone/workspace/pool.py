@@ -19,7 +19,7 @@ from canaryone.suite import Suite
 from canaryone.tasks.task import Task
 from canaryone.workspace import leftovers
 from canaryone.workspace.confinement import SHARED_MEMORY, Confinement, allowed_paths, why_unconfined
-from canaryone.workspace.denials import denial_notes
+from canaryone.workspace.denials import Denials
 from canaryone.workspace.git import GitFailed
 from canaryone.workspace.home import UsersHome
 from canaryone.workspace.layout import Layout
@@ -157,13 +157,13 @@ class WorktreePool:
 
     def notes(self, from_agent: str, from_others: str) -> list[str]:
         """What a trial's result should say of its confinement, given what it printed if it did not pass."""
-        sandbox, users = self._confinement.sandbox, self._confinement.users
-        notes = denial_notes(self._masker.text(from_others), users, self.home, sandbox)
+        sandbox = self._confinement.sandbox
+        notes = self._denials.notes(self._masker.text(from_others), sandbox, of_agent=False)
         if from_agent:
             if sandbox:
                 python = self._python.files(sandbox.checkout) if self._python else []
                 sandbox = replace(sandbox.reading(python), reads_all=False)
-            notes += denial_notes(self._masker.text(from_agent), users, self.home, sandbox)
+            notes += self._denials.notes(self._masker.text(from_agent), sandbox, of_agent=True)
         return [*notes, f"There was no sandbox: {self._unconfined}."] if self._unconfined else notes
 
     @asynccontextmanager
@@ -175,7 +175,10 @@ class WorktreePool:
             try:
                 yield slot
             finally:
-                self._idle.append((start.key, slot._worktree))
+                try:
+                    await in_thread_uncancelled(slot._worktree.uv_cache.end)
+                finally:
+                    self._idle.append((start.key, slot._worktree))
 
     async def _open(self) -> None:
         python = in_thread(UserPython.find, self._env, self._suite.folder)
@@ -192,7 +195,8 @@ class WorktreePool:
         writable = [SHARED_MEMORY, *allowed_paths(self._suite, UsersHome(self._env), "write")]
         folder = leftovers.private_folder(self._layout.root, writable if enforced else ())
         self.home = self._resources.enter_context(folder)
-        self._confinement = Confinement(self._layout, self._env, self.home, enforced)
+        self._confinement = Confinement(self._layout, self._env, self.home, enforced, self._masker)
+        self._denials = Denials(self._confinement, self._env, self._suite.folder, self.home)
         spool = self._resources.enter_context(closing(Spool(self.home)))
         starts = StartCommits(self._layout, spool, self._masker, self._overlay, self._leave_out)
         self._starts = {task.name: starts.of(task) for task in self._tasks}
@@ -237,6 +241,7 @@ class WorktreePool:
 
     def _begin(self, worktree: Worktree) -> dict[str, str]:
         self._confinement.caches.remove_strays()
+        worktree.uv_cache.begin()
         return worktree.variables(self._env)
 
     def _is_crowded(self) -> bool:
@@ -263,6 +268,9 @@ class WorktreePool:
             return
         slot = await self._slot(worktree, start)
         ended = await slot.run(self._prepare, timeout=PREPARE_TIMEOUT_S, merged=True)
+        await in_thread_uncancelled(worktree.uv_cache.end)
+        # It may have fetched a token of its own.
+        await in_thread_uncancelled(self._confinement.homes.mask_secrets, worktree.home, True)
         if ended.returncode != 0:
             said = excerpt(self._masker.data(ended.stdout + ended.stderr), 1500)
             raise SetupFailed(

@@ -14,6 +14,7 @@ from canaryone.workspace.python import UserPython, stand_in_for, write_hook
 from canaryone.workspace.repository import Repository
 from canaryone.workspace.savepoint import DiskChanges, Savepoint
 from canaryone.workspace.start import StartCommit
+from canaryone.workspace.uv_cache import UvCache
 
 
 class Worktree:
@@ -30,7 +31,9 @@ class Worktree:
         self.cwd = self.root / layout.prefix
         self.scratch = self._folder / "scratch"
         self.home = self._folder / "home"
-        self.sandbox = confinement.sandbox.writing([self._folder]) if confinement.sandbox else None
+        self.uv_cache = UvCache(confinement.caches.folders["uv"], self._folder)
+        own = [self._folder, self.uv_cache.folder]
+        self.sandbox = confinement.sandbox.writing(own) if confinement.sandbox else None
         self._let_read(python)
         self.size = 0
         """Bytes on disk, roughly: each file and its saved copy."""
@@ -40,6 +43,7 @@ class Worktree:
         self._savepoint: Savepoint | None = None
         self._committed: dict[str, disk.File] = {}
         self._copied: list[str] = []
+        self._home_links: set[Path] = set()
 
     def load(self, start: StartCommit) -> None:
         """Hold this start from now on. Only a slot in which `prepare` has not run can take another."""
@@ -54,6 +58,7 @@ class Worktree:
         disk.write_files(str(self.root), start.copied.items())
         self.cwd.mkdir(parents=True, exist_ok=True)
         self._copied = list(start.copied)
+        self._confinement.homes.point_at_copies(self.home, self.root)
         if not self._layout.suite.config.workspace.prepare:
             self._supply_virtualenvs()
         known = {f"{self._inside}/{path}": f.content for path, f in (self._committed | start.copied).items()}
@@ -78,7 +83,8 @@ class Worktree:
             env["VIRTUAL_ENV"] = str(self._folder / "venv")
             env["PATH"] = f"{self._folder}/venv/bin:{env['PATH']}"
         env["PWD"] = str(self.cwd)
-        return self._confinement.homes.variables(env, self.home, self._folder / "tmp", self._folder)
+        env = self._confinement.homes.variables(env, self.home, self._folder / "tmp", self._folder)
+        return env | {"UV_CACHE_DIR": str(self.uv_cache.folder)}
 
     def diff(self) -> bytes:
         return self._difference.patch(self._changed(self._touched(self._saved.changes())))
@@ -103,6 +109,7 @@ class Worktree:
         if self._savepoint:
             self._savepoint.close()
         self._spool.close()
+        self.uv_cache.remove()
         disk.remove_quietly(self._folder)
 
     @property
@@ -113,7 +120,8 @@ class Worktree:
     def _furnish(self) -> Repository:
         for name in ("tmp", "scratch"):
             (self._folder / name).mkdir()
-        self._confinement.homes.furnish(self.home, bool(self._layout.suite.config.workspace.prepare))
+        for_prepare = bool(self._layout.suite.config.workspace.prepare)
+        self._home_links = set(self._confinement.homes.furnish(self.home, for_prepare))
         write_hook(self._folder / "hook", self._layout.root, self.root)
         if self._python:
             self._python.make_virtualenv(self._folder / "venv", self._folder / "hook")
@@ -137,7 +145,7 @@ class Worktree:
     def _save(self, known: Mapping[str, disk.SpooledContent]) -> None:
         self._savepoint = Savepoint(str(self._folder), self._spool, known)
         self.size = 2 * sum(saved.file.content.size for saved in self._savepoint.files.values())
-        isolation.refuse_ways_back(self._savepoint, self._folder, self._layout.root)
+        isolation.refuse_ways_back(self._savepoint, self._folder, self._layout.root, self._home_links)
 
     def _before(self, path: str) -> disk.File | None:
         saved = self._saved.files.get(f"{self._inside}/{path}")

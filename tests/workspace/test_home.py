@@ -42,12 +42,59 @@ async def test_one_slot_cannot_change_another(project):
             assert not (place / "new").exists()
 
 
-async def test_only_a_variable_that_names_a_cache_folder_is_moved(project):
-    kept = {"CACHE_PREFIX": "/api/v1", "CACHE_SIZE": "5", "CACHE_SEED": str(write_home("seed.json", ""))}
-    kept["MODEL_CACHE"] = f"{Path.home()}/models"
+async def test_only_a_variable_that_names_a_cache_is_moved(project):
+    kept = {"CACHE_PREFIX": "/api/v1", "CACHE_SIZE": "5", "CACHE_CONFIG": str(write_home("cache.json", ""))}
+    kept |= {"MODEL_CACHE": f"{Path.home()}/models", "CCACHE": "/bin/sh", "CACHE_LOG": "/dev/null"}
     env = kept | {"TOOL_CACHE": f"{Path.home()}/tool"}
     async with one_slot(project, env=env, workspace={"allow": {"write": "~/models"}}) as slot:
         assert slot.variables.items() >= (kept | {"TOOL_CACHE": f"{slot.home}/tool"}).items()
+
+
+@pytest.mark.parametrize("allow", [{}, {"read": "/"}])
+async def test_the_users_cache_file_answers_no_trial(project, allow):
+    project.write(".gitignore", "data")
+    project.write("data/llm.json", "reply")
+    env = {
+        "LLM_CACHE_PATH": str(write_home("app/llm.json", "reply")),
+        "CACHE_FILE": f"{project.root}/data/llm.json",
+        "CACHE_URL": f"sqlite:///{write_home('llm.db', 'reply')}",
+        "REPLIES": str(write_home(".pyenv/llm_cache.db", "reply")),
+    }
+    files = "$LLM_CACHE_PATH $CACHE_FILE ${CACHE_URL#sqlite:///} $REPLIES"
+    pool, task = workspaces(project, env=env, workspace={"allow": allow})
+    async with pool:
+        for _ in range(2):
+            async with pool.lease(task) as slot:
+                await sh(slot, f"for f in {files}; do test ! -e $f && echo new > $f || exit 1; done")
+
+
+async def test_models_in_a_folder_that_is_opened_stay_where_they_are(project, tmp_path):
+    project.write(tmp_path / "big/models/weights", "w")
+    env, allow = {"HF_HOME": f"{tmp_path}/big/models"}, {"read": f"{tmp_path}/big"}
+    async with one_slot(project, env=env, workspace={"allow": allow}) as slot:
+        assert await sh(slot, "cat $HF_HOME/weights") == "w"
+
+
+@pytest.mark.parametrize("prepare", [None, "true"])
+async def test_the_home_folder_may_lead_into_the_checkout(project, prepare):
+    project.write(".gitignore", ".cargo\ndata")
+    project.write("bin/tool", "#!/bin/sh\necho mine", executable=True)
+    project.write(".cargo/bin/other", "#!/bin/sh\necho ignored", executable=True)
+    project.write("data/rows", "rows")
+    (project.root.parent / ".local/bin").mkdir(parents=True)
+    (project.root.parent / ".local/bin/tool").symlink_to(project.root / "bin/tool")
+    env = {"HOME": str(project.root.parent), "CARGO_HOME": f"{project.root}/.cargo"}
+    async with one_slot(project, env=env, workspace={"prepare": prepare, "allow": {"read": "data"}}) as slot:
+        use = (
+            "sed -i.old s/mine/edited/ bin/tool; cd; .local/bin/tool; .cargo/bin/other; cat project/data/rows"
+        )
+        assert (await sh(slot, use)).split() == ["edited", "ignored", "rows"]
+
+
+async def test_a_missing_path_to_write_is_made_as_its_name_says(project):
+    async with one_slot(project, workspace={"allow": {"write": ["~/app.log", "~/out", "~/conf.d/"]}}) as slot:
+        await sh(slot, "echo line >> ~/app.log; touch ~/out/a ~/conf.d/a")
+    assert (Path.home() / "app.log").read_text() == "line\n"
 
 
 async def test_the_package_caches_stay_out_of_the_checkout(project, monkeypatch):
@@ -84,28 +131,6 @@ async def test_what_uv_built_from_one_trials_code_does_not_serve_the_next(projec
             assert await sh(slot, f"echo 'print(1)' > app.py; {installed}") == "1"
         async with pool.lease(task) as slot:
             assert await sh(slot, installed) == "broken"
-
-
-SETTINGS = {
-    ".npmrc": "registry=http://kept.test\n//kept.test/:_authToken=SECRET\n//b.test/:_authToken=${KEPT}\n",
-    ".config/pip/pip.conf": "[global]\nindex-url = https://me:SECRET@kept.test/simple\n",
-    ".yarnrc.yml": 'npmRegistryServer: "http://kept.test"\nnpmAuthToken: SECRET\n',
-    ".m2/settings.xml": "<server><id>kept.test</id><password>SECRET</password></server>\n",
-    ".cargo/config.toml": '[registries.a]\nindex = "http://kept.test"\ntoken = "SECRET"\n',
-    ".bunfig.toml": '[install]\nregistry = { url = "http://kept.test", token = "SECRET" }\n',
-}
-
-
-@pytest.mark.parametrize("with_prepare", [False, True])
-async def test_only_prepare_gets_the_users_logins(project, with_prepare):
-    for name, text in (SETTINGS | {".netrc": "SECRET", ".gitconfig": "[my]\nkey = SECRET"}).items():
-        write_home(name, text)
-    prepare = "grep SECRET ~/.npmrc && grep SECRET ~/.netrc && git config my.key && echo made > ~/made"
-    async with one_slot(project, workspace={"prepare": prepare} if with_prepare else {}) as slot:
-        assert all("kept.test" in (slot.home / name).read_text() for name in SETTINGS)
-        seen = await sh(slot, f"cd; cat {' '.join(SETTINGS)} .netrc made; git config -l")
-    assert "SECRET" not in seen and "${KEPT}" in seen and ("made" in seen) == with_prepare
-    assert all((Path.home() / name).read_text() == text for name, text in SETTINGS.items())
 
 
 async def test_a_home_that_is_opened_is_not_furnished(project):
