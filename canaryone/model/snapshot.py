@@ -172,7 +172,7 @@ class RecordedCell(Recording):
 
     @property
     def knows_causes(self) -> bool:
-        """The first release recorded neither what was missing nor what was refused."""
+        """The first release had no sandbox, and recorded neither what was missing nor what was refused."""
         return self.missing is not None
 
 

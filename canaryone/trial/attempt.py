@@ -180,6 +180,10 @@ class Attempt:
             raise SetupFailed(f"the disk that holds {home.parent} is full. Free some space, or set TMPDIR")
 
     def _record(self, end: Ending, set_up: bool = True) -> tuple[Trial, Halt | None]:
+        denials, recorded = self._denials(end, set_up), self.plan.recorded(self.cell)
+        if denials and end.status == "fail" and recorded and not recorded.knows_causes:
+            end = Ending("error", f"its snapshot is from before the sandbox. {denials[0]}", last=True)
+        confinement = [*denials, *self.resources.worktrees.notes] if self.task.needs_worktree else []
         reason = one_line(self.masker.text(end.reason)) if end.reason else None
         trial = Trial(
             task=self.cell.task,
@@ -203,20 +207,20 @@ class Attempt:
             missing=[absent.name for absent in self.absent],
             mcp_servers=self.output.agent.mcp_servers or [],
             tampered=self.tampered,
-            notes=self.output.notes + self._sandbox_notes(end, set_up),
+            notes=self.output.notes + confinement,
         )
         if end.last and reason:
             return trial, Halt(reason, budget=bool(self.meter.refused))
         return trial, _UNPRICED if self._escapes_its_budget() else None
 
-    def _sandbox_notes(self, end: Ending, set_up: bool) -> list[str]:
+    def _denials(self, end: Ending, set_up: bool) -> list[str]:
         if not self.task.needs_worktree:
             return []
         printed = "" if end.status == "pass" else self.output.printed.decode(errors="replace")
         checked = "\n".join(check.output for check in self.checks if not check.passed)
         if self.task.agent and set_up:
-            return self.resources.worktrees.notes(printed, checked)
-        return self.resources.worktrees.notes("", f"{printed}\n{checked}")
+            return self.resources.worktrees.denials(printed, checked)
+        return self.resources.worktrees.denials("", f"{printed}\n{checked}")
 
     def _settle_spend(self) -> Spend:
         if not self.lane.native:

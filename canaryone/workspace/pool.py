@@ -155,8 +155,8 @@ class WorktreePool:
         """For each task, an id that changes with the files that its trials get."""
         return {name: start.content_id for name, start in self._starts.items()}
 
-    def notes(self, from_agent: str, from_others: str) -> list[str]:
-        """What a trial's result should say of its confinement, given what it printed if it did not pass."""
+    def denials(self, from_agent: str, from_others: str) -> list[str]:
+        """What a trial that did not pass was kept from, going by what it printed, and how to open that."""
         sandbox = self._confinement.sandbox
         notes = self._denials.notes(self._masker.text(from_others), sandbox, of_agent=False)
         if from_agent:
@@ -164,7 +164,11 @@ class WorktreePool:
                 python = self._python.files(sandbox.checkout) if self._python else []
                 sandbox = replace(sandbox.reading(python), reads_all=False)
             notes += self._denials.notes(self._masker.text(from_agent), sandbox, of_agent=True)
-        return [*notes, f"There was no sandbox: {self._unconfined}."] if self._unconfined else notes
+        return notes
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"There was no sandbox: {self._unconfined}."] if self._unconfined else []
 
     @asynccontextmanager
     async def lease(self, task: Task) -> AsyncIterator[Slot]:

@@ -127,6 +127,18 @@ def test_a_denial_is_named_with_the_line_that_mends_it(project, script, check, l
     passes(project, script, task=task, workspace=yaml.safe_load(re.search("`(allow: .*?)`", note)[1]))
 
 
+def test_a_denial_is_no_regression_against_a_snapshot_from_before_the_sandbox(project):
+    write_home("notes/a", "a")
+    tasks = [{"name": "t", "run": f"{shop.CALL} && cat ~/notes/a"}]
+    shop.stock(project, tasks, workspace={"allow": {"read": "~/notes"}})
+    project.canaryone("record", "--runs", 4)
+    snapshot = shop.snapshot(project)
+    del snapshot["cells"]["t"]["missing"]
+    project.write("snapshots/main.json", json.dumps(snapshot))
+    shop.configure(project, tasks)
+    assert "allow: {read: [~/notes/a]}" in project.canaryone("test", "--json", expect=4).json["problems"][0]
+
+
 def test_a_denial_in_prepare_is_named_and_other_failures_are_not_put_down_to_the_sandbox(project):
     write_home("notes/a", "a")
     result = as_agent(project, "true", workspace={"prepare": f"touch {Path.home()}/notes/b"}, expect=4)

@@ -11,7 +11,7 @@ async def notes(project, command, of_agent=False, **settings):
     pool, task = workspaces(project, **settings)
     async with pool, pool.lease(task) as slot:
         printed = (await slot.run(command, timeout=60, merged=True)).stdout.decode()
-        return pool.notes(printed, "") if of_agent else pool.notes("", printed)
+        return pool.denials(printed, "") if of_agent else pool.denials("", printed)
 
 
 async def test_a_cache_that_was_moved_is_named(project, tmp_path):
