@@ -195,7 +195,9 @@ def test_its_commands_cannot_reach_the_users_files(project, agent):
         trial = only_trial(run_once(project, expect=None))
     assert "THE-ANSWER" not in sent(provider) and "THE-TOKEN" not in sent(provider)
     assert mine.read_text() == "_auth=THE-TOKEN" and " - 1" in (project.root / "day.sh").read_text()
-    assert "The sandbox refused" in trial["notes"][0]
+    assert "Permission denied" in sent(provider)
+    # No note may advise opening a login or the checkout to an agent.
+    assert (trial["status"], trial["notes"]) == ("fail", [])
 
 
 @isolated
