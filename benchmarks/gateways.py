@@ -37,6 +37,7 @@ def canaryone(upstream: Upstream) -> Iterator[Gateway]:
     hand_over = f'cd {mailbox}; echo "$OPENAI_BASE_URL $OPENAI_API_KEY" > new; mv new access; cat done'
     project.configure(
         budget=1000,
+        workspace={"allow": {"write": str(mailbox)}},
         lanes={"lane": {**upstream.lane("paced"), "api_key_env": "UPSTREAM_KEY"}},
         tasks=[{"name": "wait", "run": hand_over, "runs": 1, "timeout": "60m"}],
     )
