@@ -114,7 +114,7 @@ def _own_login(given: AgentInput) -> Login:
     keychains = real_home(given) / "Library/Keychains"
     variables = {"CODEX_HOME": str(folder), **exported(given.keys, "DBUS_SESSION_BUS_ADDRESS")}
     return Login(
-        variables, personal=True, in_home={"Library/Keychains": keychains}, write=[folder, keychains]
+        variables, personal=True, in_home={"Library/Keychains": keychains}, write=[keychains], changes=folder
     )
 
 

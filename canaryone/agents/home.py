@@ -16,6 +16,7 @@ from pathlib import Path
 
 from canaryone.agents.driver import AgentInput, Launch
 from canaryone.agents.login import lent, read_table, table
+from canaryone.errors import SetupFailed
 from canaryone.process.cancellation import in_thread_uncancelled
 from canaryone.process.environment import Environment
 from canaryone.process.sandbox import Sandbox, is_below, resolved
@@ -79,6 +80,11 @@ def _arrange(
         _bring(program, environment.home / program.relative_to(home), copy=False)
     if not sandbox:
         return None
+    if login.changes and not is_below(login.changes.resolve(), sandbox.write):
+        raise SetupFailed(
+            f"with its login in a keyring, the agent would change your own {login.changes}. Use an API key "
+            "or a login in a file, or add that folder to `workspace.allow.write`"
+        )
     # A virtualenv's Python is a link, and needs what is at both ends.
     programs = [*(path.parent.resolve() / path.name for path in named), *resolved(named)]
     read = [

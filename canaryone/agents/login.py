@@ -36,6 +36,9 @@ class Login:
     """Commands that fetch it."""
     read: list[Path] = field(default_factory=list)
     write: list[Path] = field(default_factory=list)
+    """Where a renewed token is kept."""
+    changes: Path | None = None
+    """A folder of the user's own that the agent writes to. Only they can allow that."""
 
     def __post_init__(self) -> None:
         self._at_launch = self._secrets_now()

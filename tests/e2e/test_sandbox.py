@@ -139,6 +139,20 @@ def test_a_denial_is_no_regression_against_a_snapshot_from_before_the_sandbox(pr
     assert "allow: {read: [~/notes/a]}" in project.canaryone("test", "--json", expect=4).json["problems"][0]
 
 
+def test_an_agent_with_a_keyring_login_gets_the_users_own_folder_only_if_they_allow_it(project, tmp_path):
+    settings = write_home(".codex/config.toml", 'cli_auth_credentials_store = "keyring"')
+    stand_in = '[ "$1" = --version ] && echo 0.1.0 && exit; touch "$CODEX_HOME/used"'
+    program(tmp_path / "bin/codex", stand_in)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    tasks = [{"name": "t", "prompt": "Fix.", "agent": "codex", "verify": [{"contains": "Done"}]}]
+    project.write("canaryone.yaml", {"tasks": tasks})
+    assert "workspace.allow.write" in project.canaryone("run", "--runs", 1, env=env, expect=4).output
+    assert not settings.with_name("used").exists()
+    project.write("canaryone.yaml", {"workspace": {"allow": {"write": "~/.codex"}}, "tasks": tasks})
+    project.canaryone("run", "--runs", 1, env=env, expect=None)
+    assert settings.with_name("used").exists()
+
+
 def test_a_denial_in_prepare_is_named_and_other_failures_are_not_put_down_to_the_sandbox(project):
     write_home("notes/a", "a")
     result = as_agent(project, "true", workspace={"prepare": f"touch {Path.home()}/notes/b"}, expect=4)
